@@ -1,0 +1,3 @@
+//! The `callsign` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! MCP servers as Callsign tools, and Callsign tools as an MCP server.

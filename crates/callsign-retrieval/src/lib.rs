@@ -1,0 +1,1 @@
+//! Document search for Callsign agents, and its scoring.

@@ -1,0 +1,1 @@
+//! The HTTP API, sign-in and inbox of Callsign.

@@ -1,0 +1,1 @@
+//! SQLite and Postgres ledgers for Callsign.

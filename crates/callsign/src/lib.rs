@@ -1,0 +1,1 @@
+//! A runtime for the tool calls of LLM agents.
