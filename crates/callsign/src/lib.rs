@@ -1,1 +1,108 @@
 //! A runtime for the tool calls of LLM agents.
+//!
+//! Every call knows its ids and whom it serves, can tell the application more than the model, can
+//! wait for a person or a job through restarts, and is traced and recorded.
+//!
+//! ```
+//! use callsign::{Agent, Answer, Call, Output, Reply, Runtime, Wait, model::ScriptedModel, tool};
+//!
+//! /// Deletes a file.
+//! #[tool]
+//! async fn delete(call: Call, path: String) -> Reply {
+//!     if call.approval().is_none() {
+//!         return Wait::approval().with_metadata("reason", "protected").into();
+//!     }
+//!     Output::new(format!("Deleted {path}.")).with_metadata("receipt", call.id().to_string()).into()
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), callsign::BoxError> {
+//! let model = ScriptedModel::new().then_call("call-1", "delete", r#"{"path":"a.txt"}"#).then_say("Done.");
+//! let runtime = Runtime::builder("notes").agent(Agent::builder("tidy", model).tool(delete()).build()?).build()?;
+//!
+//! let run = runtime.run("tidy", "Delete a.txt").await?;
+//! for call in run.approvals() {
+//!     runtime.ledger().answer(call, Answer::approve().by("ada")).await?;
+//! }
+//! assert_eq!(runtime.resume(run.id()).await?.text().as_deref(), Some("Done."));
+//! # Ok(())
+//! # }
+//! ```
+
+mod agent;
+mod arguments;
+mod content;
+mod context;
+mod driver;
+mod id;
+mod json;
+pub mod ledger;
+mod limits;
+mod machine;
+mod memory;
+mod metadata;
+mod middleware;
+pub mod model;
+mod record;
+pub mod rules;
+mod runtime;
+mod schema;
+pub mod telemetry;
+mod text;
+mod time;
+mod tool;
+
+pub use callsign_macros::tool;
+pub use schemars;
+
+pub use self::agent::{Agent, AgentBuilder, Team};
+pub use self::arguments::ArgumentsError;
+pub use self::content::{Content, Image};
+pub use self::context::{Cancellation, Context, Credentials, Principal, Secret, ValueError};
+pub use self::id::{CallId, ParseIdError, RunId, WaitId};
+pub use self::json::Json;
+#[doc(inline)]
+pub use self::ledger::Ledger;
+pub use self::limits::Limits;
+pub use self::memory::{LedgerMemory, Memory};
+pub use self::metadata::Metadata;
+pub use self::middleware::{Middleware, Next};
+pub use self::record::{
+    Answer, Answered, CallRecord, CallState, Decision, ModelStep, Run, RunFailure, RunFailureKind,
+    RunRecord, RunState,
+};
+pub use self::runtime::{
+    BuildError, ResumeRequest, RunError, RunEvent, RunRequest, RunStream, Runtime, RuntimeBuilder,
+};
+pub use self::text::ParseNameError;
+pub use self::time::{ParseTimestampError, Timestamp};
+pub use self::tool::{
+    AnyTool, Approvers, Call, Failure, FailureKind, IntoReply, Output, Progress, Reply, Tool,
+    ToolDefinition, ToolError, Toolset, Wait, WaitKind, Waiting, tool_fn,
+};
+
+/// Any error.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// For Callsign's own crates and macros. Nothing here is part of the API.
+#[doc(hidden)]
+pub mod internal {
+    pub use serde;
+
+    pub use crate::ledger::in_memory::InMemory;
+    pub use crate::ledger::query::{CallFilter, Filter, RunFilter};
+    pub use crate::ledger::store::{
+        Append, BoxFuture, Cursor, Expect, FeedItem, Lease, Store, Stored,
+    };
+    pub use crate::ledger::table::Table;
+    pub use crate::machine::{
+        Effects, Ending, Entry, Event, Machine, ModelCall, NewCall, RunStart, Session, Step,
+        ThreadId,
+    };
+    pub use crate::text::error_chain;
+}
+
+/// A clone of `value`, if it is a `T`: a handle that hides a type need not be wrapped in another.
+fn already<T: Clone + 'static>(value: &dyn std::any::Any) -> Option<T> {
+    value.downcast_ref().cloned()
+}

@@ -1,0 +1,274 @@
+//! What flows from the start of a run to everything the run touches.
+
+mod cancellation;
+mod credentials;
+mod principal;
+mod scrub;
+mod secret;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::cancellation::Cancellation;
+pub use self::credentials::Credentials;
+pub(crate) use self::credentials::DynCredentials;
+pub use self::principal::Principal;
+pub(crate) use self::scrub::{Scrub, Scrubber};
+pub use self::secret::Secret;
+use crate::telemetry::{RequestDetails, TraceParent, UserDetails};
+use crate::{BoxError, Json, Metadata, Timestamp};
+
+/// Whom a run serves and what it carries. It is immutable, inherited, and never shown to a model.
+///
+/// | class | recorded | after a restart |
+/// |---|---|---|
+/// | [values](Self::with_value) | yes | restored |
+/// | [secrets](Self::with_secret) | never | resolved again, or the call waits |
+/// | [dependencies](Self::with_dependency) | no | given again by the caller |
+///
+/// ```
+/// use callsign::{Context, Principal};
+///
+/// let context = Context::new()
+///     .with_principal(Principal::new("ada"))
+///     .with_value("region", "eu")
+///     .with_secret("crm", "a-token");
+/// assert_eq!(context.get::<String>("region")?.as_deref(), Some("eu"));
+/// # Ok::<(), callsign::ValueError>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Context {
+    shared: Arc<Shared>,
+    /// Kept apart because it differs for each call, while the rest seldom does.
+    trace_parent: Option<TraceParent>,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Shared {
+    recorded: Recorded,
+    secrets: BTreeMap<String, Secret>,
+    dependencies: Vec<Arc<dyn Any + Send + Sync>>,
+    deadline: Option<Timestamp>,
+    cancellation: Cancellation,
+    credentials: Option<Arc<dyn DynCredentials>>,
+    scrubber: Arc<Scrubber>,
+}
+
+/// The part of a context that the ledger keeps.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recorded {
+    pub(crate) principal: Principal,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub(crate) values: Metadata,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub(crate) untrusted: Metadata,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) request: Option<Arc<RequestDetails>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<Arc<UserDetails>>,
+}
+
+impl Recorded {
+    /// Lays `newer` over this, but for the principal.
+    pub(crate) fn overlay(&mut self, newer: &Self) {
+        self.values.extend(newer.values.clone());
+        self.untrusted.extend(newer.untrusted.clone());
+        self.request = newer.request.clone().or(self.request.take());
+        self.user = newer.user.clone().or(self.user.take());
+    }
+}
+
+/// A context value does not have the type that was asked for.
+#[derive(Debug, thiserror::Error)]
+#[error("the context value {key:?} has another type")]
+pub struct ValueError {
+    key: String,
+    source: serde_json::Error,
+}
+
+impl Context {
+    /// An empty context.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn edit(mut self, edit: impl FnOnce(&mut Shared)) -> Self {
+        edit(Arc::make_mut(&mut self.shared));
+        self
+    }
+
+    /// Sets whom the run serves.
+    pub fn with_principal(self, principal: Principal) -> Self {
+        self.edit(|shared| shared.recorded.principal = principal)
+    }
+
+    /// Sets a value, which is recorded and which rules can read.
+    pub fn with_value(self, key: impl Into<String>, value: impl Into<Json>) -> Self {
+        self.edit(|shared| shared.recorded.values.insert(key, value))
+    }
+
+    /// Sets a value that came from a peer who is not trusted. Rules do not see it, and it never
+    /// hides a trusted value of the same name.
+    pub fn with_untrusted_value(self, key: impl Into<String>, value: impl Into<Json>) -> Self {
+        self.edit(|shared| shared.recorded.untrusted.insert(key, value))
+    }
+
+    /// Sets the credential for an audience. It stays in this process's memory.
+    pub fn with_secret(self, audience: impl Into<String>, secret: impl Into<Secret>) -> Self {
+        self.edit(|shared| _ = shared.secrets.insert(audience.into(), secret.into()))
+    }
+
+    /// Sets the dependency of type `T`, such as a connection pool.
+    pub fn with_dependency<T: Any + Send + Sync>(self, dependency: T) -> Self {
+        self.edit(|shared| shared.dependencies.push(Arc::new(dependency)))
+    }
+
+    /// Sets the time by which the run must have ended or paused. An earlier deadline stays.
+    pub fn with_deadline(self, deadline: Timestamp) -> Self {
+        self.edit(|shared| {
+            shared.deadline = Some(shared.deadline.map_or(deadline, |old| old.min(deadline)))
+        })
+    }
+
+    /// Sets the signal that cancels the run.
+    pub fn with_cancellation(self, cancellation: Cancellation) -> Self {
+        self.edit(|shared| shared.cancellation = cancellation)
+    }
+
+    /// Sets the span under which the run is traced. Without one it is the current span.
+    pub fn with_trace_parent(mut self, parent: TraceParent) -> Self {
+        self.trace_parent = Some(parent);
+        self
+    }
+
+    /// Sets the conversation and channel that spans name.
+    pub fn with_request_details(self, details: RequestDetails) -> Self {
+        self.edit(|shared| shared.recorded.request = Some(Arc::new(details)))
+    }
+
+    /// Sets the user that spans name.
+    pub fn with_user_details(self, details: UserDetails) -> Self {
+        self.edit(|shared| shared.recorded.user = Some(Arc::new(details)))
+    }
+
+    /// Whom the run serves.
+    pub fn principal(&self) -> &Principal {
+        &self.shared.recorded.principal
+    }
+
+    /// A value, read as `T`. Read it as [`Json`] to take it as it is.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, ValueError> {
+        let Recorded { values, untrusted, .. } = &self.shared.recorded;
+        let value = values.get(key).or_else(|| untrusted.get(key));
+        value
+            .map(Json::read)
+            .transpose()
+            .map_err(|source| ValueError { key: key.to_owned(), source })
+    }
+
+    /// The trusted values.
+    pub fn values(&self) -> &Metadata {
+        &self.shared.recorded.values
+    }
+
+    /// The secret that was given with the run. Tools want [`credential`](Self::credential).
+    pub fn secret(&self, audience: &str) -> Option<&Secret> {
+        self.shared.secrets.get(audience)
+    }
+
+    /// The audiences for which a secret was given with the run.
+    pub fn secret_audiences(&self) -> impl Iterator<Item = &str> {
+        self.shared.secrets.keys().map(String::as_str)
+    }
+
+    /// The principal's credential for an audience, from the runtime's [`Credentials`].
+    /// From then on the run [scrubs](Self::scrub) it.
+    pub async fn credential(&self, audience: &str) -> Result<Option<Secret>, BoxError> {
+        let secret = match &self.shared.credentials {
+            Some(credentials) => credentials.resolve(self, audience).await?,
+            None => self.secret(audience).cloned(),
+        };
+        Ok(secret.inspect(|secret| self.protect(secret)))
+    }
+
+    /// Has the run scrub a secret that was found in some other way.
+    pub fn protect(&self, secret: &Secret) {
+        self.shared.scrubber.add(secret);
+    }
+
+    /// The text, with `[secret]` in place of each secret that the run has seen. The runtime does
+    /// this to all that it records, traces or sends to a model; use it for logs of your own.
+    pub fn scrub(&self, text: &str) -> String {
+        self.shared.scrubber.cleaned(text).unwrap_or_else(|| text.to_owned())
+    }
+
+    /// The dependency of type `T`.
+    pub fn dependency<T: Any>(&self) -> Option<&T> {
+        self.shared.dependencies.iter().rev().find_map(|dependency| dependency.downcast_ref())
+    }
+
+    /// The time by which the work must be done.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.shared.deadline
+    }
+
+    /// Signalled when the run is cancelled or its deadline passes.
+    pub fn cancellation(&self) -> &Cancellation {
+        &self.shared.cancellation
+    }
+
+    /// The span to name as the parent in an outgoing request. Inside a run there is always one.
+    pub fn trace_parent(&self) -> Option<&TraceParent> {
+        self.trace_parent.as_ref()
+    }
+
+    pub(crate) fn recorded(&self) -> &Recorded {
+        &self.shared.recorded
+    }
+
+    pub(crate) fn with_recorded(self, recorded: &Recorded) -> Self {
+        if self.recorded() == recorded {
+            self
+        } else {
+            self.edit(|shared| shared.recorded = recorded.clone())
+        }
+    }
+
+    pub(crate) fn scrubber(&self) -> &Scrubber {
+        &self.shared.scrubber
+    }
+
+    pub(crate) async fn credential_refused(&self, audience: &str, secret: &Secret) {
+        if let Some(credentials) = &self.shared.credentials {
+            credentials.refused(self, audience, secret).await;
+        }
+    }
+
+    /// Makes this the context of one run: laid over the runtime's `base`, with a cancellation and
+    /// a scrubber of its own.
+    pub(crate) fn for_run(
+        self,
+        base: &Self,
+        credentials: Option<&Arc<dyn DynCredentials>>,
+        redacted: &[Secret],
+    ) -> Self {
+        self.edit(|shared| {
+            let base = &*base.shared;
+            shared.dependencies.splice(..0, base.dependencies.iter().cloned());
+            for (audience, secret) in &base.secrets {
+                shared.secrets.entry(audience.clone()).or_insert_with(|| secret.clone());
+            }
+            shared.cancellation = shared.cancellation.child();
+            shared.credentials = credentials.cloned();
+            shared.scrubber = Arc::default();
+            shared.secrets.values().chain(redacted).for_each(|secret| shared.scrubber.add(secret));
+            shared.scrubber.scrub(&mut shared.recorded.values);
+            shared.scrubber.scrub(&mut shared.recorded.untrusted);
+        })
+    }
+}

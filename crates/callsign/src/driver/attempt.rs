@@ -1,0 +1,308 @@
+//! Takes one call through its middleware, and records what comes back.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{Driver, budget};
+use crate::machine::{Event, MAX_OUTPUT_BYTES, Machine};
+use crate::middleware::Chain;
+use crate::telemetry::{ToolScope, error_type};
+use crate::tool::catalog::Catalog;
+use crate::tool::{Attempt, Body, Notes, Stage};
+use crate::{
+    Agent, Call, CallState, Context, FailureKind, Next, Reply, RunError, Timestamp, Tool,
+    ToolError, WaitKind, Waiting,
+};
+
+/// What the calls of one turn share.
+pub(super) struct Setting {
+    pub(super) driver: Arc<Driver>,
+    pub(super) agent: Option<Agent>,
+    pub(super) context: Context,
+    pub(super) chain: Option<Chain>,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) budget: Option<usize>,
+}
+
+/// What a call's record says should be done with it.
+enum Plan {
+    Enter(Call),
+    /// It ends without reaching its middleware.
+    Refuse(ToolError),
+    /// It was cut short, and may not be repeated.
+    Abandon,
+}
+
+pub(super) fn panicked(panic: Box<dyn Any + Send>) -> ToolError {
+    let message = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or(panic.downcast_ref::<String>().map(String::as_str));
+    ToolError::of(FailureKind::Panic, "The tool failed.")
+        .with_detail(format!("it panicked: {}", message.unwrap_or("no message")))
+}
+
+impl Setting {
+    /// Makes one attempt at the call at `place`. If its tool is unavailable the call is left as it
+    /// is, and the cause is returned.
+    pub(super) async fn attempt(
+        &self,
+        place: usize,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<Option<String>, RunError> {
+        let driver = &self.driver;
+        let (plan, scope) = {
+            let machine = driver.journal.read().await?;
+            let (record, known) = (&machine.calls[place], &machine.slots[place]);
+            let tool = self.catalog.get(record.tool()).filter(|_| known.known);
+            if known.known && tool.is_none() && self.catalog.unavailable.is_some() {
+                return Ok(self.catalog.unavailable.clone());
+            }
+            let definition = tool.map(Tool::definition);
+            let scope = driver.tracer.call(
+                record,
+                definition,
+                self.agent.as_ref(),
+                &self.context,
+                known.span.as_deref(),
+            );
+            (self.plan(&machine, place, tool, scope.as_deref(), slot), scope)
+        };
+
+        let began = Timestamp::now();
+        let ended = match plan {
+            Plan::Enter(call) => {
+                let attempt = call.attempt.clone();
+                let reply = self.enter(call, scope.as_deref()).await;
+                self.record(&attempt, reply, scope.as_deref()).await?
+            }
+            Plan::Refuse(error) => {
+                let refuse =
+                    |machine: &Machine| Event::failed(machine.calls[place].id, error.clone());
+                driver.commit(|machine| ending(machine, place, refuse(machine))).await?
+            }
+            Plan::Abandon => {
+                driver.commit(|machine| ending(machine, place, machine.abandon(place))).await?
+            }
+        };
+        self.report(place, ended.then_some(began), scope).await?;
+        driver.announce(place..place + 1).await.map(|()| None)
+    }
+
+    fn plan(
+        &self,
+        machine: &Machine,
+        place: usize,
+        tool: Option<&crate::AnyTool>,
+        scope: Option<&ToolScope>,
+        slot: OwnedSemaphorePermit,
+    ) -> Plan {
+        let (record, known) = (&machine.calls[place], &machine.slots[place]);
+        let under_way = record.state == CallState::Running && known.child.is_some();
+        let repeatable =
+            known.repeatable && known.kept.is_none() && tool.is_some_and(is_repeatable);
+        let supplied = machine.supplied(place);
+        if record.state == CallState::Running && !under_way && !repeatable
+            || supplied.is_some() && tool.is_none()
+        {
+            return Plan::Abandon;
+        }
+        let Some(tool) = tool else {
+            return Plan::Refuse(self.catalog.unknown(record.called_as()));
+        };
+        let arguments = match record.arguments().ok_or(()).or_else(|()| known.original.arguments())
+        {
+            Ok(arguments) => arguments.clone(),
+            Err(error) => return Plan::Refuse(ToolError::invalid_arguments(error)),
+        };
+        if let Some(answered) =
+            record.answers().next_back().filter(|_| record.state == CallState::Ready)
+            && let Some(wait) = answered.wait()
+        {
+            self.driver.runtime.0.metrics.wait(
+                &record.tool,
+                wait.kind(),
+                answered.at().since(wait.since()),
+            );
+        }
+
+        let mut context = self.context.clone();
+        for (key, value) in known.effects.iter().flat_map(|effects| effects.values.iter()) {
+            context = context.with_value(key, value.clone());
+        }
+        if let Some(span) = scope.and_then(ToolScope::trace_parent) {
+            context = context.with_trace_parent(span.clone());
+        }
+        let attempt = Attempt {
+            driver: self.driver.clone(),
+            id: record.id,
+            place,
+            parent: record.parent_call_id,
+            path: record.agent_path.clone(),
+            original: known.original.clone(),
+            tool: tool.clone(),
+            number: record.attempts + u32::from(!under_way),
+            recorded: arguments.clone(),
+            answers: record.answers.clone(),
+            supplied: supplied.cloned().map(Box::new),
+            under_way,
+            notes: Mutex::new(Notes {
+                effects: known.effects.clone(),
+                slot: Some(slot),
+                ..Notes::default()
+            }),
+        };
+        Plan::Enter(Call { attempt: Arc::new(attempt), arguments, context, credential: None })
+    }
+
+    /// Runs the chain. After a cancellation it has its grace, and is then dropped.
+    async fn enter(&self, call: Call, scope: Option<&ToolScope>) -> Result<Reply, ToolError> {
+        // A sub-agent is always awaited: its own calls keep to the grace.
+        let patient = matches!(call.attempt.tool.body, Body::Agent(_)) && self.chain.is_none();
+        let chain = AssertUnwindSafe(Next::first(self.chain.clone()).run(call)).catch_unwind();
+        let chain = std::pin::pin!(chain);
+        let overdue = async {
+            self.context.cancellation().cancelled().await;
+            Box::pin(tokio::time::sleep(self.driver.limits.grace)).await;
+        };
+        tokio::select! {
+            biased;
+            reply = ToolScope::around(scope, chain) => reply.unwrap_or_else(|panic| Err(panicked(panic))),
+            () = overdue, if !patient => Err(ToolError::cancelled()),
+        }
+    }
+
+    /// Records a reply, and says whether that ended the call.
+    async fn record(
+        &self,
+        attempt: &Attempt,
+        reply: Result<Reply, ToolError>,
+        scope: Option<&ToolScope>,
+    ) -> Result<bool, RunError> {
+        let Notes { mut arguments, mut effects, stage, slot, .. } =
+            std::mem::take(&mut *attempt.notes.lock());
+        let (driver, scrubber, definition) =
+            (&self.driver, self.context.scrubber(), attempt.tool.definition());
+        effects.iter_mut().for_each(|effects| scrubber.scrub(&mut effects.values));
+        let (outcome, mut output, mut failure) = match checked(attempt, stage, reply) {
+            _ if stage == Stage::Held => return Ok(false),
+            Ok(Reply::Suspended) => return Ok(false),
+            Ok(Reply::Wait(mut wait)) => {
+                wait.expires_in = wait.expires_in.or(driver.limits.wait);
+                scrubber.scrub(&mut wait.metadata);
+                arguments = arguments.filter(|_| attempt.approvals().next().is_none());
+                scrubber.scrub(&mut arguments);
+                let waiting = Arc::new(Waiting::new(wait, definition, Timestamp::now()));
+                let span = scope.and_then(ToolScope::trace_parent);
+                let event = || Event::CallWaiting {
+                    call: attempt.id,
+                    waiting: waiting.clone(),
+                    arguments: arguments.clone(),
+                    effects: effects.clone(),
+                    span: span.cloned(),
+                };
+                let open = |machine: &Machine| !machine.calls[attempt.place].state.is_outcome();
+                return driver
+                    .commit(|machine| open(machine).then(event).into_iter().collect())
+                    .await
+                    .map(|_| false);
+            }
+            Ok(Reply::Output(output)) => (CallState::Completed, output, None),
+            Err(error) => (error.outcome(), error.0.0, Some(error.0.1)),
+        };
+        scrubber.scrub(&mut output);
+        failure.iter_mut().for_each(|failure| scrubber.scrub(&mut failure.detail));
+        let budget = self.budget.filter(|_| !attempt.tool.built_in);
+        let preview = budget.and_then(|budget| budget::preview(attempt.id, &output, budget));
+        let event = || Event::CallEnded {
+            call: attempt.id,
+            outcome,
+            output: output.clone(),
+            failure: failure.clone(),
+            preview: preview.clone(),
+            effects: effects.clone(),
+        };
+        driver.commit(|machine| ending(machine, attempt.place, event())).await?;
+        drop(slot);
+        if stage != Stage::NotStarted && super::gate::must_sync(attempt) {
+            driver.journal.sync().await?;
+        }
+        Ok(true)
+    }
+
+    /// Ends the span, and for a call that has ended writes its metric and its log event.
+    async fn report(
+        &self,
+        place: usize,
+        began: Option<Timestamp>,
+        scope: Option<Box<ToolScope>>,
+    ) -> Result<(), RunError> {
+        let machine = self.driver.journal.read().await?;
+        let call = &machine.calls[place];
+        scope.iter().for_each(|scope| self.driver.tracer.call_ended(scope, call));
+        let took = began.zip(call.ended_at).map(|(began, ended)| ended.since(began));
+        // A name that a model made up must not become a metric's label.
+        if let Some(took) = took.filter(|_| machine.slots[place].known) {
+            let agent = self.agent.as_ref().map(|agent| &agent.0.name);
+            self.driver.runtime.0.metrics.tool(&call.called_as, agent, error_type(call), took);
+        }
+        tracing::info!(
+            name: "callsign.tool_call", target: "callsign",
+            { call = %call.id, provider_call_id = call.provider_call_id(), run = %call.run_id, tool = call.tool(),
+              state = call.state.as_str(), seconds = took.map(|took| took.as_secs_f64()), error = error_type(call) },
+            "tool call"
+        );
+        Ok(())
+    }
+}
+
+pub(super) fn is_repeatable(tool: &crate::AnyTool) -> bool {
+    tool.definition().is_idempotent() || matches!(tool.body, Body::Agent(_))
+}
+
+/// The events that end a call with `last`, after any sub-agent that it leaves behind.
+fn ending(machine: &Machine, place: usize, last: Event) -> Vec<Event> {
+    if machine.calls[place].state.is_outcome() {
+        return Vec::new();
+    }
+    let mut events = machine.close_below(place);
+    events.reserve_exact(1);
+    events.push(last);
+    events
+}
+
+/// Corrects a reply that would hide an effect or repeat one, or that is too large to keep.
+fn checked(
+    attempt: &Attempt,
+    stage: Stage,
+    reply: Result<Reply, ToolError>,
+) -> Result<Reply, ToolError> {
+    let has_effects =
+        !attempt.tool.definition().is_read_only() && !matches!(attempt.tool.body, Body::Agent(_));
+    let bytes = match &reply {
+        Ok(Reply::Output(output)) => output.bytes(),
+        Err(error) => error.output().bytes(),
+        Ok(_) => 0,
+    };
+    match reply {
+        _ if bytes > MAX_OUTPUT_BYTES => Err(ToolError::of(
+            FailureKind::Limit,
+            format!("The call ran, but its result has {bytes} bytes, over the limit of {MAX_OUTPUT_BYTES}."),
+        )),
+        Ok(Reply::Output(_)) => reply,
+        _ if stage == Stage::InTool && has_effects => Err(ToolError::unknown("the tool was dropped while it ran")),
+        Ok(Reply::Wait(wait)) if stage == Stage::Finished && wait.kind != WaitKind::Result && !is_repeatable(&attempt.tool) => {
+            Err(ToolError::new("The call ran, but its result is withheld.")
+                .with_detail("a middleware asked to wait after the tool had finished, which would have run it twice"))
+        }
+        Ok(Reply::Suspended) if stage != Stage::Paused => {
+            Err(ToolError::new("The tool failed.").with_detail("a middleware suspended a call that has no sub-agent waiting"))
+        }
+        _ => reply,
+    }
+}

@@ -1,0 +1,109 @@
+//! Runs the calls of one turn, side by side.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::JoinSet;
+
+use super::Driver;
+use super::attempt::Setting;
+use super::thread::Thread;
+use crate::RunError;
+
+impl Thread {
+    /// Runs calls until each of the turn's has ended or must wait. One that is answered while its
+    /// siblings still run goes on at once.
+    pub(super) async fn run_calls(&mut self) -> Result<(), RunError> {
+        let catalog = match self.catalog.take() {
+            Some(catalog) => catalog,
+            None => self.list_tools().await?,
+        };
+        let (driver, budget) = (&self.driver, self.result_budget());
+        let setting = Setting {
+            driver: driver.clone(),
+            agent: self.agent.clone(),
+            context: self.context.clone(),
+            chain: self.chain.clone(),
+            catalog,
+            budget,
+        };
+        let turn = driver.journal.read().await?.threads[self.id].turn.clone();
+        let unavailable = if turn.len() == 1 {
+            // One call needs no task of its own.
+            let Some(slot) = driver.slot().await else { return Ok(()) };
+            setting.attempt(turn.start, slot).await?
+        } else {
+            Box::pin(self.run_many(Arc::new(setting), turn.clone())).await?
+        };
+        driver.announce(turn).await?;
+        unavailable.map_or(Ok(()), |cause| Err(RunError::ToolUnavailable(cause)))
+    }
+
+    async fn run_many(
+        &self,
+        setting: Arc<Setting>,
+        turn: std::ops::Range<usize>,
+    ) -> Result<Option<String>, RunError> {
+        let driver = &self.driver;
+        let (mut tasks, mut taken, mut unavailable) = (JoinSet::new(), HashSet::new(), None);
+        loop {
+            let mut changed = pin!(driver.changed.notified());
+            changed.as_mut().enable();
+            let runnable: Vec<usize> = match driver.journal.read().await {
+                Ok(machine) => turn
+                    .clone()
+                    .filter(|place| machine.can_run(*place, driver.only) && !taken.contains(place))
+                    .collect(),
+                Err(error) => {
+                    driver.fail(error.into());
+                    Vec::new()
+                }
+            };
+            for place in runnable {
+                let Some(slot) = driver.slot().await else { break };
+                let setting = setting.clone();
+                taken.insert(place);
+                tasks.spawn(Box::pin(async move {
+                    let attempted = setting.attempt(place, slot).await;
+                    (
+                        place,
+                        attempted.unwrap_or_else(|error| {
+                            setting.driver.fail(error);
+                            None
+                        }),
+                    )
+                }));
+            }
+            // Every task is joined, even after a halt: dropping one would cut its tool short.
+            let mut joined = tokio::select! {
+                biased;
+                joined = tasks.join_next() => Some(match joined {
+                    Some(joined) => joined,
+                    None => return Ok(unavailable),
+                }),
+                () = changed => None,
+            };
+            while let Some(done) = joined {
+                match done {
+                    Ok((place, None)) => _ = taken.remove(&place),
+                    Ok((_, cause)) => unavailable = cause,
+                    Err(_) => driver.fail(RunError::Interrupted),
+                }
+                joined = tasks.try_join_next();
+            }
+        }
+    }
+}
+
+impl Driver {
+    /// Waits for room to run a tool. Gives `None` once the driver has halted.
+    async fn slot(&self) -> Option<OwnedSemaphorePermit> {
+        let slot = match self.slots.clone().try_acquire_owned() {
+            Ok(slot) => slot,
+            Err(_) => self.slots.clone().acquire_owned().await.ok()?,
+        };
+        (!self.halt.is_cancelled()).then_some(slot)
+    }
+}

@@ -1,0 +1,212 @@
+//! The innermost step of the chain: validation, rules, approval, credential, record, tool.
+
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+
+use super::attempt::{is_repeatable, panicked};
+use crate::machine::Event;
+use crate::rules::Action;
+use crate::tool::{Attempt, Body, Stage};
+use crate::{
+    Answer, Answered, Call, FailureKind, Json, Reply, RunError, Secret, Tool, ToolError, Wait,
+    WaitKind, arguments,
+};
+
+pub(crate) async fn gate(mut call: Call) -> Result<Reply, ToolError> {
+    let attempt = call.attempt.clone();
+    if let Some(reply) = attempt.supplied.as_deref().and_then(Answer::to_reply) {
+        return reply;
+    }
+    if attempt.under_way || call.approval().is_some() {
+        call.arguments = attempt.recorded.clone();
+    }
+    if !attempt.under_way {
+        validate(&mut call)?;
+        let grant = match permit(&call).await? {
+            Permit::Run(grant) => grant,
+            Permit::Wait(wait) => return Ok((*wait).into()),
+        };
+        if let Body::Deferred = attempt.tool.body {
+            return Ok(Wait::result().into());
+        }
+        if let Some(audience) = attempt.tool.definition().credential() {
+            call.credential = credential(&call, audience).await?;
+            if call.credential.is_none() {
+                return Ok(credential_wait(&call, Wait::credential(audience)).into());
+            }
+        }
+        match start(&call, grant).await {
+            Ok(true) => {}
+            not_started => {
+                not_started.err().into_iter().for_each(|error| attempt.driver.fail(error));
+                attempt.notes.lock().stage = Stage::Held;
+                return Err(ToolError::cancelled());
+            }
+        }
+    }
+    run(call).await
+}
+
+fn validate(call: &mut Call) -> Result<(), ToolError> {
+    if call.arguments != call.attempt.recorded {
+        let repaired = arguments::parse(&call.arguments.as_str().into())
+            .map_err(ToolError::invalid_arguments)?;
+        call.set_arguments(repaired);
+    }
+    let schema = call.tool().schema();
+    if let Err(cause) = schema.compile() {
+        let error =
+            ToolError::of(FailureKind::Tool, "The tool cannot be used: its schema is not valid.");
+        return Err(error.with_detail(cause));
+    }
+    schema.check(&call.arguments).map_err(ToolError::invalid_arguments)
+}
+
+enum Permit {
+    /// With the grant that stood in for an approval, if one did.
+    Run(Option<Box<Answer>>),
+    Wait(Box<Wait>),
+}
+
+async fn permit(call: &Call) -> Result<Permit, ToolError> {
+    let (attempt, tool) = (&call.attempt, call.tool());
+    if attempt.tool.built_in {
+        return Ok(Permit::Run(None));
+    }
+    let runtime = &attempt.driver.runtime.0;
+    let ruling = runtime.rules.decide(tool, &call.arguments, &call.context);
+    if ruling.action() == Action::Deny {
+        return Err(ruling.denial());
+    }
+    if let Some(asked) = call.approval().and_then(Answered::wait)
+        && asked.definition().is_some_and(|seen| !tool.reads_as(seen))
+    {
+        let mut again =
+            Wait::approval().with_all_metadata(asked.metadata.clone().unwrap_or_default());
+        again.expires_in = asked.expires_at.map(|at| at.since(asked.since));
+        return Ok(Permit::Wait(Box::new(
+            again.with_approvers(asked.approvers.clone()).with_metadata("tool_changed", true),
+        )));
+    }
+    if let Some(wait) = ruling.wait(WaitKind::Result) {
+        return Ok(Permit::Wait(Box::new(wait.clone())));
+    }
+    let Some(wait) = ruling.wait(WaitKind::Approval).filter(|wait| !is_approved(attempt, wait))
+    else {
+        return Ok(Permit::Run(None));
+    };
+    let principal = call.context.principal();
+    // If grants cannot be read, a person is asked.
+    let grant =
+        Box::pin(runtime.ledger.grant_for(&runtime.owner, principal, tool.qualified_name()))
+            .await
+            .ok()
+            .flatten();
+    Ok(match grant.filter(|grant| wait.approvers.admit(grant.by(), principal.user())) {
+        Some(grant) => {
+            let approval = Answer::approve()
+                .with_reason("a grant")
+                .with_metadata("grant", grant.id().to_string());
+            Permit::Run(Some(Box::new(grant.by().into_iter().fold(approval, Answer::by))))
+        }
+        None => Permit::Wait(Box::new(wait.clone())),
+    })
+}
+
+/// Whether someone who could answer `wanted` has approved this tool with these very arguments.
+fn is_approved(attempt: &Attempt, wanted: &Wait) -> bool {
+    for approval in attempt.approvals() {
+        let Some(asked) = approval.wait() else { continue };
+        let stricter = wanted.approvers.users().is_empty() && !asked.approvers.includes_caller();
+        let current =
+            asked.definition().is_some_and(|seen| attempt.tool.definition().reads_as(seen));
+        if current && (stricter || asked.approvers == wanted.approvers) {
+            return true;
+        }
+        if approval.arguments().is_some() {
+            break;
+        }
+    }
+    false
+}
+
+async fn credential(call: &Call, audience: &str) -> Result<Option<Secret>, ToolError> {
+    Box::pin(call.context.credential(audience)).await.map_err(|error| {
+        let detail =
+            format!("no credential for {audience:?}: {}", crate::text::error_chain(&*error));
+        ToolError::new("The call did not run: its credential could not be obtained.")
+            .with_detail(detail)
+    })
+}
+
+fn credential_wait(call: &Call, wait: Wait) -> Wait {
+    call.context
+        .principal()
+        .user()
+        .into_iter()
+        .fold(wait, |wait, user| wait.with_metadata("user", user))
+}
+
+/// Only a read-only tool that needed no approval may run, and answer, ahead of the disk. A
+/// sub-agent has no effects but those of its calls.
+pub(super) fn must_sync(attempt: &Attempt) -> bool {
+    let harmless =
+        attempt.tool.definition().is_read_only() || matches!(attempt.tool.body, Body::Agent(_));
+    !harmless || !attempt.answers.is_empty()
+}
+
+/// Records that the tool starts, and says whether it may.
+async fn start(call: &Call, grant: Option<Box<Answer>>) -> Result<bool, RunError> {
+    let (attempt, driver) = (&call.attempt, &call.attempt.driver);
+    let mut arguments: Option<Json> =
+        (call.arguments != attempt.recorded).then(|| call.arguments.clone());
+    call.context.scrubber().scrub(&mut arguments);
+    let event = || Event::CallStarted {
+        call: attempt.id,
+        arguments: arguments.clone(),
+        repeatable: is_repeatable(&attempt.tool),
+        grant: grant.clone(),
+    };
+    let started = driver.commit(|machine| {
+        let may = !driver.is_halted(machine) && !machine.calls[attempt.place].state.is_outcome();
+        may.then(event).into_iter().collect()
+    });
+    if !started.await? {
+        return Ok(false);
+    }
+    driver.announce(attempt.place..attempt.place + 1).await?;
+    if must_sync(attempt) || grant.is_some() {
+        driver.journal.sync().await?;
+    }
+    Ok(true)
+}
+
+/// Runs the tool. If its credential is refused and a fresh one can be had, it runs once more.
+async fn run(mut call: Call) -> Result<Reply, ToolError> {
+    let Some(refused) = call.credential.clone() else { return run_once(call).await };
+    let wait = match run_once(call.clone()).await {
+        Ok(Reply::Wait(wait)) if wait.audience.as_deref() == call.tool().credential() => wait,
+        other => return other,
+    };
+    let audience = wait.audience.clone().unwrap_or_default();
+    Box::pin(call.context.credential_refused(&audience, &refused)).await;
+    call.credential =
+        credential(&call, &audience).await?.filter(|fresh| fresh.expose() != refused.expose());
+    match call.credential {
+        Some(_) => run_once(call).await,
+        None => Ok(credential_wait(&call, wait).into()),
+    }
+}
+
+async fn run_once(call: Call) -> Result<Reply, ToolError> {
+    let attempt = call.attempt.clone();
+    attempt.notes.lock().stage = Stage::InTool;
+    let reply = AssertUnwindSafe(attempt.tool.call(call))
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|panic| Err(panicked(panic)));
+    let paused = matches!(reply, Ok(Reply::Wait(_) | Reply::Suspended));
+    attempt.notes.lock().stage = if paused { Stage::Paused } else { Stage::Finished };
+    reply
+}

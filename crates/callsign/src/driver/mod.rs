@@ -1,0 +1,214 @@
+//! The Tokio driver: does what the state machine says, and records what comes of it.
+//!
+//! `thread` loops over one agent's commands, `turn` asks its model, `calls` schedules a turn's
+//! calls, `attempt` takes one through its middleware, and `gate` guards the tool itself.
+
+mod attempt;
+mod budget;
+mod calls;
+mod delegate;
+mod events;
+mod gate;
+mod thread;
+mod turn;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+
+pub(crate) use self::delegate::delegate;
+use self::events::Listener;
+pub(crate) use self::gate::gate;
+use self::thread::Thread;
+pub(crate) use self::turn::new_calls;
+use crate::ledger::Journal;
+use crate::machine::{Ending, Event, Machine, Step};
+use crate::runtime::Link;
+use crate::telemetry::{Span, Tracer};
+use crate::tool::catalog::Catalog;
+use crate::{
+    Agent, Cancellation, Context, Limits, Run, RunError, RunFailureKind, RunState, Runtime,
+    Timestamp,
+};
+
+/// How long the driver leaves the ledger unwatched. Most steps take less, and so pay nothing.
+const WATCH_PAUSE: Duration = Duration::from_millis(20);
+
+/// Drives one run until it ends or pauses. It holds the run's lease throughout.
+pub(crate) struct Driver {
+    runtime: Runtime,
+    pub(crate) journal: Journal,
+    pub(crate) tracer: Tracer,
+    context: Context,
+    /// The limits that hold for the whole run.
+    limits: Limits,
+    only: Option<Step>,
+    slots: Arc<Semaphore>,
+    listener: Option<Listener>,
+    halt: Cancellation,
+    /// Why the driver halted, if not for a cancellation.
+    cause: Mutex<Option<Result<Ending, RunError>>>,
+    /// Others may have answered calls.
+    changed: Notify,
+}
+
+impl Driver {
+    pub(crate) fn new(
+        runtime: &Runtime,
+        agent: Option<&Agent>,
+        journal: Journal,
+        context: Context,
+        tracer: Tracer,
+        link: Link,
+        only: Option<Step>,
+    ) -> Arc<Self> {
+        let limits =
+            agent.and_then(|agent| agent.0.limits.as_ref()).unwrap_or(&runtime.0.limits).clone();
+        let context = limits
+            .time
+            .into_iter()
+            .fold(context, |context, time| context.with_deadline(Timestamp::now() + time));
+        Arc::new(Self {
+            runtime: runtime.clone(),
+            journal,
+            tracer,
+            context,
+            slots: Arc::new(Semaphore::new(limits.parallel_calls)),
+            limits,
+            only,
+            listener: link.events.map(Listener::new),
+            halt: link.halt,
+            cause: Mutex::new(None),
+            changed: Notify::new(),
+        })
+    }
+
+    pub(crate) async fn drive(
+        self: Arc<Self>,
+        agent: Option<Agent>,
+        span: Option<Span>,
+        catalog: Option<Arc<Catalog>>,
+    ) -> Result<Run, RunError> {
+        self.announce_start().await?;
+        let mut root = Thread::new(&self, 0, agent, self.context.clone(), span, catalog);
+        let rested = tokio::select! {
+            biased;
+            rested = self.until_rest(&mut root) => rested,
+            never = self.watch() => match never {},
+        };
+        root.finish_span().await;
+        rested?;
+        // A submitted call has synced its own end, if it had to.
+        if root.agent.is_some() || !self.journal.read().await?.record.state.is_outcome() {
+            self.journal.sync().await?;
+        }
+        self.announce_all().await?;
+        self.close_stream();
+        Ok(self.journal.take_run().await?)
+    }
+
+    async fn until_rest(&self, root: &mut Thread) -> Result<(), RunError> {
+        loop {
+            root.advance().await;
+            if self.halt.is_cancelled() {
+                let requested = self.context.cancellation().is_cancelled();
+                let dropped = || {
+                    if requested || self.only.is_none() {
+                        Ok(Ending::Cancelled)
+                    } else {
+                        Err(RunError::Interrupted)
+                    }
+                };
+                let ending = self.cause.lock().clone().unwrap_or_else(dropped)?;
+                return self.commit(|machine| machine.end(0, ending.clone())).await.map(drop);
+            }
+            let mut more = false;
+            let paused = self.commit(|machine| {
+                let next = machine.next_step();
+                more = next.is_some()
+                    && (self.only.is_none() || machine.cancel_requested || next == self.only);
+                let pause = next.is_none() && machine.record.state == RunState::Running;
+                pause.then_some(Event::RunPaused).into_iter().collect()
+            });
+            paused.await?;
+            if !more {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn commit(
+        &self,
+        mut decide: impl FnMut(&Machine) -> Vec<Event>,
+    ) -> Result<bool, RunError> {
+        self.journal.commit(|machine, _| Ok(decide(machine))).await
+    }
+
+    /// Whether nothing more may start. It notices what the watcher may not have had time to.
+    fn is_halted(&self, machine: &Machine) -> bool {
+        if machine.cancel_requested {
+            self.context.cancellation().cancel();
+        } else if self.context.deadline().is_some_and(|deadline| deadline <= Timestamp::now()) {
+            self.time_out();
+        } else if self.runtime.0.closing.is_cancelled() {
+            self.fail(RunError::Interrupted);
+        }
+        self.halt.is_cancelled()
+    }
+
+    /// Stops starting things, and leaves the run to be resumed.
+    fn fail(&self, error: RunError) {
+        self.cause.lock().get_or_insert(Err(error));
+        self.halt.cancel();
+    }
+
+    fn time_out(&self) {
+        self.cause.lock().get_or_insert_with(|| {
+            Ok(Ending::failed(RunFailureKind::TimeLimit, "the run's time is up"))
+        });
+        self.context.cancellation().cancel();
+    }
+
+    /// Looks out for answers, cancellation, expiry, the deadline and shutdown.
+    async fn watch(&self) -> Infallible {
+        let deadline = async {
+            if let Some(deadline) = self.context.deadline() {
+                deadline.reached().await;
+                self.time_out();
+            }
+        };
+        let outside = async {
+            tokio::time::sleep(WATCH_PAUSE).await;
+            let shutdown = async {
+                self.runtime.0.closing.cancelled().await;
+                self.fail(RunError::Interrupted);
+            };
+            Box::pin(async { tokio::join!(self.watch_ledger(), shutdown) }).await;
+        };
+        tokio::join!(deadline, outside);
+        std::future::pending().await
+    }
+
+    async fn watch_ledger(&self) {
+        loop {
+            let watched = async {
+                let position = self
+                    .journal
+                    .read()
+                    .await
+                    .inspect(|machine| _ = self.is_halted(machine))?
+                    .position();
+                self.changed.notify_waiters();
+                self.journal.changed(position).await
+            };
+            if let Err(error) = watched.await {
+                // The next append will report it, if it lasts.
+                tracing::debug!(target: "callsign", %error, "could not watch the ledger");
+            }
+            tokio::time::sleep(WATCH_PAUSE).await;
+        }
+    }
+}

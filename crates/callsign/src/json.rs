@@ -1,0 +1,209 @@
+//! JSON kept as text.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// One JSON value, kept as compact text so that numbers keep every digit and keys their order.
+///
+/// It is cheap to clone. It serializes with `serde_json` only, and cannot be deserialized inside
+/// `#[serde(flatten)]` or an untagged or internally tagged enum.
+///
+/// ```
+/// use callsign::Json;
+///
+/// let json: Json = r#"{ "id": 123456789012345678901234567890 }"#.parse()?;
+/// assert_eq!(json.as_str(), r#"{"id":123456789012345678901234567890}"#);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Json(Arc<str>);
+
+impl Json {
+    /// Serializes a value.
+    pub fn of(value: &(impl Serialize + ?Sized)) -> Result<Self, serde_json::Error> {
+        serde_json::to_string(value).map(|text| Self::from_valid(&text))
+    }
+
+    /// Deserializes into `T`.
+    pub fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T, serde_json::Error> {
+        serde_json::from_str(&self.0)
+    }
+
+    /// The JSON text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// A string without its quotes, and any other value as JSON text.
+    pub fn to_text(&self) -> Cow<'_, str> {
+        self.read::<String>().map_or(Cow::Borrowed(&*self.0), Cow::Owned)
+    }
+
+    pub(crate) fn empty_object() -> &'static Self {
+        static EMPTY: LazyLock<Json> = LazyLock::new(|| Json("{}".into()));
+        &EMPTY
+    }
+
+    /// Takes text that is known to be JSON.
+    pub(crate) fn from_valid(text: &str) -> Self {
+        Self(compact(text).into())
+    }
+
+    /// Like [`from_valid`](Self::from_valid), but shares text that is compact already.
+    pub(crate) fn from_valid_shared(text: &Arc<str>) -> Self {
+        match compact(text) {
+            Cow::Borrowed(_) => Self(text.clone()),
+            Cow::Owned(text) => Self(text.into()),
+        }
+    }
+
+    /// Rewrites the strings, keys included, for which `edit` gives a replacement.
+    pub(crate) fn edit_strings(&self, edit: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        let (mut edited, mut copied) = (String::new(), 0);
+        for range in strings(&self.0) {
+            let literal = &self.0[range.clone()];
+            let text = serde_json::from_str(literal).unwrap_or_else(|_| literal.to_owned());
+            if let Some(new) = edit(&text) {
+                edited += &self.0[copied..range.start];
+                edited += &Value::String(new).to_string();
+                copied = range.end;
+            }
+        }
+        (copied > 0).then(|| Self((edited + &self.0[copied..]).into()))
+    }
+}
+
+/// Where the string literals of valid JSON text are, with their quotes.
+fn strings(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut bytes = text.bytes().enumerate();
+    std::iter::from_fn(move || {
+        let (start, _) = bytes.find(|&(_, byte)| byte == b'"')?;
+        loop {
+            match bytes.next()? {
+                (end, b'"') => return Some(start..end + 1),
+                (_, b'\\') => _ = bytes.next(),
+                _ => {}
+            }
+        }
+    })
+}
+
+/// Removes the white space between the tokens of valid JSON text.
+fn compact(text: &str) -> Cow<'_, str> {
+    let pieces = || {
+        let mut from = 0;
+        strings(text).chain(std::iter::once(text.len()..text.len())).map(move |literal| {
+            let between = &text[from..literal.start];
+            from = literal.end;
+            (between, &text[literal])
+        })
+    };
+    if pieces().all(|(between, _)| !between.bytes().any(|byte| byte.is_ascii_whitespace())) {
+        return Cow::Borrowed(text);
+    }
+    pieces()
+        .flat_map(|(between, literal)| between.split_ascii_whitespace().chain([literal]))
+        .collect()
+}
+
+impl FromStr for Json {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde_json::from_str::<&RawValue>(text).map(|raw| Self::from_valid(raw.get()))
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self(value.to_string().into())
+    }
+}
+
+impl<T: Into<Json>> From<Vec<T>> for Json {
+    fn from(items: Vec<T>) -> Self {
+        let items: Vec<Arc<str>> = items.into_iter().map(|item| item.into().0).collect();
+        Self(format!("[{}]", items.join(",")).into())
+    }
+}
+
+impl<T: Into<Json>> From<Option<T>> for Json {
+    fn from(value: Option<T>) -> Self {
+        value.map_or_else(|| Value::Null.into(), Into::into)
+    }
+}
+
+macro_rules! from_scalar {
+    ($($scalar:ty),*) => {$(
+        impl From<$scalar> for Json {
+            fn from(value: $scalar) -> Self {
+                Value::from(value).into()
+            }
+        }
+    )*};
+}
+
+from_scalar!(&str, String, bool, i32, i64, u32, u64, usize, f32, f64);
+
+/// Compares by meaning, so the order of keys does not count.
+impl PartialEq<Value> for Json {
+    fn eq(&self, other: &Value) -> bool {
+        self.read::<Value>().is_ok_and(|value| value == *other)
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.read::<&RawValue>().map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Box::<RawValue>::deserialize(deserializer).map(|raw| Self::from_valid(raw.get()))
+    }
+}
+
+/// Reads a field that is present as `Some`, even when it is `null`.
+pub(crate) fn present<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn white_space_goes_only_between_tokens() {
+        let json: Json = " {\"a b\" : [ 1.10 ,\r\n\"\\\" \\\\\" ] } ".parse().unwrap();
+        assert_eq!(json.as_str(), r#"{"a b":[1.10,"\" \\"]}"#);
+    }
+
+    #[test]
+    fn edits_see_through_escapes_and_leave_numbers() {
+        let json: Json = r#"{"k":"\u0061/b","n":1.10}"#.parse().unwrap();
+        let edited = json.edit_strings(|text| (text == "a/b").then(|| "\"".to_owned()));
+        assert_eq!(edited.unwrap().as_str(), r#"{"k":"\"","n":1.10}"#);
+    }
+}

@@ -1,0 +1,133 @@
+//! What can be done to a run from outside its driver.
+
+use super::{CallQuery, Journal, Ledger, LedgerError};
+use crate::machine::{AnswerError, Ending};
+use crate::{
+    Answer, CallId, CallRecord, CallState, Decision, Principal, Run, RunId, Timestamp, WaitId,
+    WaitKind,
+};
+
+/// What an answer is for.
+///
+/// From a [`CallRecord`] or `(CallId, WaitId)` it is that very wait, so an answer that is sent
+/// again can never meet a later question. From a [`CallId`] it is whatever the call waits for now.
+#[derive(Debug, Clone, Copy)]
+pub struct AnswerTarget {
+    call: CallId,
+    wait: Option<WaitId>,
+}
+
+impl From<CallId> for AnswerTarget {
+    fn from(call: CallId) -> Self {
+        Self { call, wait: None }
+    }
+}
+
+impl From<(CallId, WaitId)> for AnswerTarget {
+    fn from((call, wait): (CallId, WaitId)) -> Self {
+        Self { call, wait: Some(wait) }
+    }
+}
+
+impl From<&CallRecord> for AnswerTarget {
+    fn from(call: &CallRecord) -> Self {
+        Self { call: call.id(), wait: call.waiting().map(|wait| wait.id()) }
+    }
+}
+
+impl Ledger {
+    /// Records an answer durably, and gives the call as it then stands. A live driver notices;
+    /// otherwise the run goes on when it is [resumed](crate::Runtime::resume).
+    ///
+    /// The same answer again does nothing, and a different one is a conflict. A result for a call
+    /// that is still running is kept until the tool defers, and one for a call whose outcome is
+    /// `unknown` settles the record.
+    pub async fn answer(
+        &self,
+        target: impl Into<AnswerTarget>,
+        answer: Answer,
+    ) -> Result<CallRecord, AnswerError> {
+        let (AnswerTarget { call, wait }, answer) = (target.into(), answer.normalized());
+        let unknown = || AnswerError::UnknownCall(call);
+        let run = self.call(call).await?.ok_or_else(unknown)?.run_id();
+        let journal = Journal::open(&self.store, run).await?.ok_or_else(unknown)?;
+        journal.expire().await?;
+        journal.commit(|machine, _| machine.answer(call, wait, &answer)).await?;
+        journal.sync().await?;
+        journal.read().await?.call(call).cloned().ok_or_else(unknown)
+    }
+
+    /// Cancels a run, and gives it as it then stands. Calls that have not started are closed. If a
+    /// driver has the run, the run ends once that driver has stopped its running calls.
+    pub async fn cancel(&self, run: RunId) -> Result<Option<Run>, LedgerError> {
+        let Some(journal) = Journal::open(&self.store, run).await? else { return Ok(None) };
+        journal.commit(|machine, _| Ok::<_, LedgerError>(machine.cancel())).await?;
+        let ended = journal.read().await?.record.state.is_outcome();
+        if !ended && let Some(lease) = self.store.lease(run).await? {
+            let closed = journal
+                .commit(|machine, _| Ok::<_, LedgerError>(machine.end(0, Ending::Cancelled)))
+                .await;
+            lease.release().await;
+            closed?;
+        }
+        journal.sync().await?;
+        journal.take_run().await.map(Some)
+    }
+
+    /// Waits until the run can be resumed or has ended, and gives it as it then stands. Its waits
+    /// expire on time meanwhile.
+    pub async fn until_ready(&self, run: RunId) -> Result<Option<Run>, LedgerError> {
+        let Some(journal) = Journal::open(&self.store, run).await? else { return Ok(None) };
+        loop {
+            let (record, position) =
+                journal.read().await.map(|machine| (machine.record(), machine.position()))?;
+            if record.is_resumable() || record.state().is_outcome() {
+                return journal.take_run().await.map(Some);
+            }
+            journal.changed(position).await?;
+        }
+    }
+
+    /// Expires every wait whose time has passed. Answering or resuming does so for its own run.
+    pub async fn expire(&self) -> Result<(), LedgerError> {
+        let mut due = CallQuery::new();
+        due.0.expires_by = Some(Timestamp::now());
+        let mut pages = self.pages(due);
+        while let Some(mut calls) = pages.next().await? {
+            calls.dedup_by_key(|call| call.run_id());
+            for call in calls {
+                if let Some(journal) = Journal::open(&self.store, call.run_id()).await? {
+                    journal.expire().await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes ready the calls that wait for a credential that now exists: those of one principal,
+    /// or with `None` everyone's, for an audience that all share. Gives those calls.
+    pub async fn credential_supplied(
+        &self,
+        principal: Option<&Principal>,
+        audience: &str,
+    ) -> Result<Vec<CallRecord>, LedgerError> {
+        let mut query =
+            CallQuery::new().state(CallState::Waiting).waiting_for(WaitKind::Credential);
+        query.0.common.user = principal.and_then(Principal::user).map(str::to_owned);
+        let (mut pages, mut ready) = (self.pages(query), Vec::new());
+        while let Some(calls) = pages.next().await? {
+            for call in &calls {
+                let wanted = call.waiting().and_then(|wait| wait.audience()) == Some(audience);
+                if wanted && principal.is_none_or(|principal| principal == call.principal()) {
+                    match self.answer(call, Answer::of(Decision::Connected)).await {
+                        Ok(call) => ready.push(call),
+                        Err(AnswerError::Ledger(error)) => return Err(error),
+                        // It was denied, cancelled or expired meanwhile.
+                        Err(_) => {}
+                    }
+                }
+            }
+        }
+        Ok(ready)
+    }
+}

@@ -1,0 +1,112 @@
+//! The record of every run and call, and the answers to those that wait.
+
+mod answering;
+mod error;
+mod grant;
+pub(crate) mod in_memory;
+mod journal;
+pub(crate) mod query;
+mod stats;
+pub(crate) mod store;
+pub(crate) mod table;
+
+use std::sync::Arc;
+
+pub use self::answering::AnswerTarget;
+pub use self::error::{LedgerError, LedgerErrorKind};
+pub use self::grant::Grant;
+pub(crate) use self::journal::Journal;
+use self::query::{CallFilter, RunFilter};
+pub use self::query::{CallQuery, RunQuery};
+pub use self::stats::ToolStats;
+use self::store::Store;
+use self::table::Table;
+pub use crate::machine::AnswerError;
+pub use crate::record::Mask;
+use crate::{CallId, CallRecord, Run, RunId, Timestamp};
+
+/// A handle to a ledger. Reading it and answering calls need no [`Runtime`](crate::Runtime), so any
+/// process can do them. The `callsign-store` crate opens ledgers in SQLite and Postgres.
+#[derive(Debug, Clone)]
+pub struct Ledger {
+    pub(crate) store: Arc<dyn Store>,
+}
+
+impl Ledger {
+    /// A ledger that lasts as long as its process, and grows until it is [pruned](Self::prune).
+    /// Lists read all of it.
+    pub fn in_memory() -> Self {
+        Self::from_store(Arc::new(in_memory::InMemory::default()))
+    }
+
+    #[doc(hidden)]
+    pub fn from_store(store: Arc<dyn Store>) -> Self {
+        Self { store }
+    }
+
+    #[doc(hidden)]
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
+    #[doc(hidden)]
+    pub fn table(&self, name: &'static str) -> Table {
+        Table { ledger: self.clone(), name }
+    }
+
+    /// One call.
+    pub async fn call(&self, id: CallId) -> Result<Option<CallRecord>, LedgerError> {
+        Ok(self.store.calls(&CallFilter { id: Some(id), ..CallFilter::default() }).await?.pop())
+    }
+
+    /// One page of the calls that match.
+    pub async fn calls(&self, query: CallQuery) -> Result<Vec<CallRecord>, LedgerError> {
+        self.store.calls(&query.0).await
+    }
+
+    /// All the calls that match, a page at a time. The query's limit is the size of a page.
+    pub fn pages(&self, query: CallQuery) -> CallPages {
+        CallPages { ledger: self.clone(), query }
+    }
+
+    /// One run, with its steps.
+    pub async fn run(&self, id: RunId) -> Result<Option<Run>, LedgerError> {
+        match Journal::open(&self.store, id).await? {
+            Some(journal) => journal.take_run().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// One run without its steps, which is quicker to read.
+    pub async fn run_record(&self, id: RunId) -> Result<Option<crate::RunRecord>, LedgerError> {
+        Ok(self.store.runs(&RunFilter { id: Some(id), ..RunFilter::default() }).await?.pop())
+    }
+
+    /// One page of the runs that match.
+    pub async fn runs(&self, query: RunQuery) -> Result<Vec<crate::RunRecord>, LedgerError> {
+        self.store.runs(&query.0).await
+    }
+
+    /// Deletes the runs that ended before a time, and counts them. It keeps those with a call whose
+    /// outcome is unknown, and the predecessors of every run that is kept.
+    pub async fn prune(&self, before: Timestamp) -> Result<u64, LedgerError> {
+        self.store.prune(before).await
+    }
+}
+
+/// The pages of a list of calls, from [`Ledger::pages`].
+#[derive(Debug)]
+pub struct CallPages {
+    ledger: Ledger,
+    query: CallQuery,
+}
+
+impl CallPages {
+    /// The next page, which is never empty.
+    pub async fn next(&mut self) -> Result<Option<Vec<CallRecord>>, LedgerError> {
+        let calls = self.ledger.store.calls(&self.query.0).await?;
+        let Some(last) = calls.last() else { return Ok(None) };
+        self.query.0.common.after = Some(last.id());
+        Ok(Some(calls))
+    }
+}

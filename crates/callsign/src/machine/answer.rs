@@ -1,0 +1,129 @@
+//! Decides what an answer to a call leads to.
+
+use super::{Event, Machine};
+use crate::ledger::LedgerError;
+use crate::{
+    Answer, Answered, CallId, CallRecord, CallState, Decision, WaitId, WaitKind, Waiting, arguments,
+};
+
+/// The most bytes that the output of one call may have.
+pub(crate) const MAX_OUTPUT_BYTES: usize = 64 << 20;
+
+/// An answer was not recorded.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AnswerError {
+    /// The ledger has no such call.
+    #[error("there is no call {0}")]
+    UnknownCall(CallId),
+    /// The call has had no such wait.
+    #[error("the call has had no wait {0}")]
+    UnknownWait(WaitId),
+    /// The call is in this state, in which it takes no such answer.
+    #[error("the call is not waiting for that: it is {0}")]
+    NotWaiting(CallState),
+    /// The call waits for this kind of answer, and got another.
+    #[error("that is the wrong kind of answer: the call waits for its {0}")]
+    WrongKind(WaitKind),
+    /// The wait has this other answer already.
+    #[error("the call has a different answer already: it was {0}")]
+    Conflict(Decision),
+    /// Only these users may give the verdict.
+    #[error("only {} may decide this call", .0.join(" or "))]
+    NotAllowed(Vec<String>),
+    /// The edited arguments or the result were refused, for this reason. The call waits on.
+    #[error("{0}")]
+    Invalid(String),
+    /// The ledger failed.
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+}
+
+impl Machine {
+    /// The events that record `answer`: none if it is one that was sent before.
+    pub(crate) fn answer(
+        &self,
+        id: CallId,
+        wait: Option<WaitId>,
+        answer: &Answer,
+    ) -> Result<Vec<Event>, AnswerError> {
+        let place = self.place(id).ok_or(AnswerError::UnknownCall(id))?;
+        let call = &self.calls[place];
+        if let Some(bytes) = answer
+            .output
+            .as_ref()
+            .map(crate::Output::bytes)
+            .filter(|&bytes| bytes > MAX_OUTPUT_BYTES)
+        {
+            return Err(AnswerError::Invalid(format!(
+                "the result has {bytes} bytes, over the limit of {MAX_OUTPUT_BYTES}"
+            )));
+        }
+        let current = call.waiting().filter(|current| wait.is_none_or(|wait| wait == current.id));
+        if let Some(current) = current.filter(|current| answer.decision.fits(current.kind)) {
+            check(call, current, answer)?;
+            let mut events = if answer.decision == Decision::Denied {
+                self.close_below(place)
+            } else {
+                Vec::new()
+            };
+            events.push(Event::CallAnswered { call: id, answer: Box::new(answer.clone()) });
+            return Ok(events);
+        }
+
+        let is_result = answer.output.is_some();
+        let asked_the_same = |earlier: &&Answered| match wait {
+            Some(wait) => earlier.wait().is_some_and(|earlier| earlier.id == wait),
+            None => {
+                earlier.output().is_some() == is_result && earlier.decision() != Decision::Connected
+            }
+        };
+        let kept = self.slots[place]
+            .kept
+            .as_deref()
+            .filter(|_| is_result && call.state == CallState::Running);
+        match (
+            call.answers().rfind(asked_the_same).map(|earlier| &earlier.answer).or(kept),
+            current,
+        ) {
+            (Some(earlier), _) if answer.repeats(earlier) => Ok(Vec::new()),
+            (_, Some(current)) => Err(AnswerError::WrongKind(current.kind)),
+            (Some(earlier), None) => Err(AnswerError::Conflict(earlier.decision)),
+            (None, None) => match (call.state, wait) {
+                (CallState::Waiting, Some(wait)) => Err(AnswerError::UnknownWait(wait)),
+                (CallState::Running, None) if is_result && self.slots[place].child.is_none() => {
+                    Ok(vec![Event::ResultKept { call: id, answer: Box::new(answer.clone()) }])
+                }
+                (CallState::Unknown, None) if is_result => {
+                    Ok(vec![Event::CallSettled { call: id, answer: Box::new(answer.clone()) }])
+                }
+                (state, _) => Err(AnswerError::NotWaiting(state)),
+            },
+        }
+    }
+
+    /// The result that a `ready` call has been supplied with.
+    pub(crate) fn supplied(&self, place: usize) -> Option<&Answer> {
+        let call = &self.calls[place];
+        let latest = call.answers().next_back().filter(|_| call.state == CallState::Ready)?;
+        latest.output().map(|_| &latest.answer)
+    }
+}
+
+fn check(call: &CallRecord, wait: &Waiting, answer: &Answer) -> Result<(), AnswerError> {
+    if wait.kind == WaitKind::Approval
+        && !wait.approvers.admit(answer.by.as_deref(), call.principal.user())
+    {
+        return Err(AnswerError::NotAllowed(wait.approvers.users().to_vec()));
+    }
+    let Some(edited) = &answer.arguments else { return Ok(()) };
+    match arguments::parse(&edited.as_str().into()) {
+        Ok(parsed) if parsed == *edited => {}
+        Ok(_) => return Err(AnswerError::Invalid(crate::ArgumentsError::NotAnObject.to_string())),
+        Err(error) => return Err(AnswerError::Invalid(error.to_string())),
+    }
+    let fits = wait.definition().map_or(Ok(()), |tool| tool.schema().check(edited));
+    fits.map_err(|problems| {
+        AnswerError::Invalid(format!("the edited arguments do not fit the tool: {problems}"))
+    })
+}

@@ -1,0 +1,97 @@
+//! Decides the events that end calls, threads and runs from outside.
+
+use super::{Ending, Event, Machine, ThreadId};
+use crate::{CallState, RunState, Timestamp, ToolError};
+
+const CANCELLED: &str = "The call was cancelled.";
+
+impl Machine {
+    /// Expires the waits whose time has passed.
+    pub(crate) fn expire(&self, now: Timestamp) -> Vec<Event> {
+        let mut events = Vec::new();
+        for place in self.unfinished() {
+            let call = &self.calls[place];
+            if let Some(wait) =
+                call.waiting().filter(|wait| wait.expires_at().is_some_and(|at| at <= now))
+            {
+                events.extend(self.close_below(place));
+                let told = format!("The call expired: no {} came in time.", wait.kind());
+                events.push(Event::closed(call.id, CallState::Expired, &told));
+            }
+        }
+        events
+    }
+
+    /// Asks a run to stop. If it is paused no driver will, so it ends here.
+    pub(crate) fn cancel(&self) -> Vec<Event> {
+        match self.record.state {
+            RunState::Waiting => self.end(0, Ending::Cancelled),
+            RunState::Running if !self.cancel_requested => vec![Event::CancelRequested],
+            _ => Vec::new(),
+        }
+    }
+
+    /// Ends a thread in which no tool is running any more, and gives each open call its result.
+    pub(crate) fn end(&self, id: ThreadId, ending: Ending) -> Vec<Event> {
+        let thread = &self.threads[id];
+        let mut events = Vec::new();
+        if thread.ending.is_some() {
+            return events;
+        }
+        for place in thread.turn.clone().filter(|&place| !self.calls[place].state.is_outcome()) {
+            events.extend(self.close_below(place));
+            events.push(self.abandon(place));
+        }
+        events.push(if id == 0 {
+            Event::RunEnded(ending)
+        } else {
+            Event::ThreadEnded { thread: id, ending }
+        });
+        events
+    }
+
+    /// Ends the sub-agent of a call that is itself about to end.
+    pub(crate) fn close_below(&self, place: usize) -> Vec<Event> {
+        self.slots[place].child.map(|child| self.end(child, Ending::Cancelled)).unwrap_or_default()
+    }
+
+    /// Ends a call that no driver will enter again, with the truest outcome that is known.
+    pub(crate) fn abandon(&self, place: usize) -> Event {
+        let (call, slot) = (&self.calls[place], &self.slots[place]);
+        match self.supplied(place).or(slot.kept.as_deref()).and_then(|answer| answer.to_reply()) {
+            Some(Ok(crate::Reply::Output(output))) => {
+                let outcome = CallState::Completed;
+                Event::CallEnded {
+                    call: call.id,
+                    outcome,
+                    output,
+                    failure: None,
+                    preview: None,
+                    effects: None,
+                }
+            }
+            Some(Err(error)) => Event::failed(call.id, error),
+            _ if call.state == CallState::Running && slot.child.is_none() => {
+                Event::failed(call.id, ToolError::unknown("it was running when its driver stopped"))
+            }
+            _ => Event::closed(call.id, CallState::Cancelled, CANCELLED),
+        }
+    }
+
+    /// What follows from the events so far without a driver: submitted calls need no last word
+    /// from a model, so their run ends with the last of them.
+    pub(crate) fn follow_up(&self) -> Option<Event> {
+        let root = &self.threads[0];
+        let done = self.start.agent.is_none()
+            && root.turns > 0
+            && root.unfinished == 0
+            && root.ending.is_none();
+        let cancelled = || {
+            self.cancel_requested
+                || self.calls.iter().any(|call| call.state == CallState::Cancelled)
+        };
+        done.then(|| {
+            Event::RunEnded(if cancelled() { Ending::Cancelled } else { Ending::answer(None) })
+        })
+    }
+}

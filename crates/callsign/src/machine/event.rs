@@ -1,0 +1,238 @@
+//! What the ledger stores. The JSON of these types is the ledger's format: a released field or
+//! variant is never renamed or removed, and a new field has a default.
+
+#![allow(missing_docs, reason = "fields are named for what they hold")]
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::context::Recorded;
+use crate::model::{FinishReason, Message, Part, Usage};
+use crate::telemetry::TraceParent;
+use crate::{
+    Answer, CallId, CallState, Content, Failure, Json, Metadata, Output, RunFailure,
+    RunFailureKind, RunId, Timestamp, ToolDefinition, ToolError, Waiting,
+};
+
+/// The place of a thread among its run's. The run's own is 0.
+pub type ThreadId = usize;
+
+/// An event and its time.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    pub event: Arc<Event>,
+}
+
+/// One thing that happened in a run.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    /// Always the first event.
+    RunStarted(Arc<RunStart>),
+    /// Nothing can go on until a call is answered.
+    RunPaused,
+    /// A driver took the run up again, with this context laid over the old.
+    RunResumed {
+        context: Box<Recorded>,
+    },
+    CancelRequested,
+    RunEnded(Ending),
+    /// A call started a sub-agent. `values` are what the call had set by then.
+    ThreadOpened {
+        parent: CallId,
+        agent: Arc<str>,
+        session: Session,
+        input: Option<Message>,
+        values: Metadata,
+    },
+    ThreadEnded {
+        thread: ThreadId,
+        ending: Ending,
+    },
+    /// A model, a team or the application made a turn. `calls` has one item for each call in `parts`.
+    TurnTaken {
+        thread: ThreadId,
+        parts: Arc<[Part]>,
+        calls: Vec<NewCall>,
+        model: Option<ModelCall>,
+    },
+    /// The answer did not fit its schema, and the model is told.
+    Reprompted {
+        thread: ThreadId,
+        text: String,
+    },
+    /// The tool is about to run. `arguments` are given where they have changed.
+    CallStarted {
+        call: CallId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        arguments: Option<Json>,
+        repeatable: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        grant: Option<Box<Answer>>,
+    },
+    CallWaiting {
+        call: CallId,
+        waiting: Arc<Waiting>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        arguments: Option<Json>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        effects: Option<Box<Effects>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        span: Option<TraceParent>,
+    },
+    /// The current wait has its answer. A denial ends the call.
+    CallAnswered {
+        call: CallId,
+        answer: Box<Answer>,
+    },
+    /// A result came while the tool was still running, ahead of its deferral.
+    ResultKept {
+        call: CallId,
+        answer: Box<Answer>,
+    },
+    CallEnded {
+        call: CallId,
+        outcome: CallState,
+        output: Output,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<Failure>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        preview: Option<Arc<[Content]>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        effects: Option<Box<Effects>>,
+    },
+    /// An unknown outcome became known.
+    CallSettled {
+        call: CallId,
+        answer: Box<Answer>,
+    },
+}
+
+impl Event {
+    /// The calls whose records this event makes or changes.
+    pub fn calls(&self) -> impl Iterator<Item = CallId> {
+        let (one, many): (_, &[NewCall]) = match self {
+            Self::TurnTaken { calls, .. } => (None, calls),
+            Self::CallStarted { call, .. }
+            | Self::CallWaiting { call, .. }
+            | Self::CallAnswered { call, .. }
+            | Self::CallEnded { call, .. }
+            | Self::CallSettled { call, .. } => (Some(*call), &[]),
+            _ => (None, &[]),
+        };
+        one.into_iter().chain(many.iter().map(|call| call.id))
+    }
+
+    /// Ends a call that the runtime closes itself.
+    pub(crate) fn closed(call: CallId, outcome: CallState, message: &str) -> Self {
+        Self::CallEnded {
+            call,
+            outcome,
+            output: Output::new(message),
+            failure: None,
+            preview: None,
+            effects: None,
+        }
+    }
+
+    pub(crate) fn failed(call: CallId, error: ToolError) -> Self {
+        let outcome = error.outcome();
+        let (output, failure) = *error.0;
+        Self::CallEnded {
+            call,
+            outcome,
+            output,
+            failure: Some(failure),
+            preview: None,
+            effects: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunStart {
+    pub owner: Arc<str>,
+    pub agent: Option<Arc<str>>,
+    pub context: Recorded,
+    /// The run's first span, or its place in a trace if spans are off.
+    pub trace: TraceParent,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub predecessor: Option<RunId>,
+    /// The idempotency key, scoped to owner and principal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Message>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub client_tools: Vec<ToolDefinition>,
+}
+
+/// What the runtime adds to a call as the model made it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NewCall {
+    pub id: CallId,
+    /// The qualified name, if a tool answers to the name that was called.
+    pub tool: Option<Arc<str>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ModelCall {
+    pub name: Arc<str>,
+    pub usage: Usage,
+    pub finish_reason: FinishReason,
+    pub started_at: Timestamp,
+}
+
+/// How much of its parent's conversation a sub-agent starts with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Session {
+    Separate,
+    Shared,
+    /// What the user and the members of its team have said.
+    Team,
+}
+
+/// How a run or a thread ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ending {
+    Completed {
+        output: Option<Json>,
+        /// The metadata of the call that ended the thread, if one did.
+        #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+        metadata: Metadata,
+    },
+    Failed(RunFailure),
+    Cancelled,
+}
+
+impl Ending {
+    pub(crate) fn answer(output: Option<Json>) -> Self {
+        Self::Completed { output, metadata: Metadata::new() }
+    }
+
+    pub(crate) fn failed(kind: RunFailureKind, message: impl Into<String>) -> Self {
+        Self::Failed(RunFailure { kind, message: message.into() })
+    }
+}
+
+/// What a call changes in its thread. It takes hold when the turn ends, in the order of the calls.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Effects {
+    pub values: Metadata,
+    /// Tools added (`true`) and removed, by qualified name.
+    pub tools: BTreeMap<String, bool>,
+    pub end_run: bool,
+}

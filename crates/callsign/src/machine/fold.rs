@@ -1,0 +1,243 @@
+//! Applies events.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Ending, Entry, Event, Inherited, Machine, Thread, ThreadId};
+use crate::context::Recorded;
+use crate::ledger::{LedgerError, LedgerErrorKind};
+use crate::model::{Message, Usage};
+use crate::{
+    Answer, Answered, CallId, CallState, Decision, Metadata, Output, RunId, RunRecord, RunState,
+    Timestamp, WaitKind,
+};
+
+/// An event that cannot follow the ones before it.
+pub(super) struct Misfit;
+
+impl Thread {
+    pub(super) fn new(
+        path: Arc<[String]>,
+        parent: Option<CallId>,
+        inherited: Vec<Message>,
+        context: Recorded,
+    ) -> Self {
+        Self {
+            path,
+            parent,
+            own_from: inherited.len(),
+            messages: Arc::new(inherited),
+            context,
+            writes: Metadata::new(),
+            tools: BTreeMap::new(),
+            turn: 0..0,
+            unfinished: 0,
+            turns: 0,
+            bad_turns: 0,
+            ended_by: None,
+            has_previews: false,
+            ending: None,
+        }
+    }
+
+    pub(super) fn push(&mut self, message: Message) {
+        Arc::make_mut(&mut self.messages).push(message);
+    }
+}
+
+fn damaged(run: RunId, position: u64) -> LedgerError {
+    LedgerError::new(
+        LedgerErrorKind::Damaged,
+        format!("event {position} of {run} does not fit the ones before it"),
+    )
+}
+
+impl Machine {
+    /// Folds a run's events, from its first.
+    pub fn replay(id: RunId, entries: &[Entry]) -> Result<Self, LedgerError> {
+        Self::replay_after(id, entries, &Inherited::default())
+    }
+
+    pub(crate) fn replay_after(
+        id: RunId,
+        entries: &[Entry],
+        inherited: &Inherited,
+    ) -> Result<Self, LedgerError> {
+        let (first, rest) = entries.split_first().ok_or_else(|| damaged(id, 0))?;
+        let Event::RunStarted(start) = &*first.event else { return Err(damaged(id, 0)) };
+        let path = start.agent.iter().map(ToString::to_string).collect();
+        let mut root = Thread::new(path, None, start.history.clone(), start.context.clone());
+        start.input.iter().for_each(|input| root.push(input.clone()));
+        let record = RunRecord {
+            id,
+            state: RunState::Running,
+            output: None,
+            error: None,
+            resumable: true,
+            owner: start.owner.clone(),
+            agent: start.agent.clone(),
+            principal: start.context.principal.clone(),
+            trace_id: start.trace.trace_id(),
+            predecessor: start.predecessor,
+            usage: Usage::default(),
+            started_at: first.at,
+            ended_at: None,
+        };
+        let mut machine = Self {
+            record,
+            start: start.clone(),
+            threads: vec![root],
+            calls: Vec::new(),
+            slots: Vec::new(),
+            places: BTreeMap::new(),
+            model_steps: Vec::new(),
+            cancel_requested: false,
+            paused_at: None,
+            position: 1,
+        };
+        machine.inherit(inherited);
+        rest.iter().try_for_each(|entry| machine.apply(entry))?;
+        Ok(machine)
+    }
+
+    /// Applies the next event.
+    pub fn apply(&mut self, entry: &Entry) -> Result<(), LedgerError> {
+        self.transition(&entry.event, entry.at)
+            .map_err(|Misfit| damaged(self.record.id, self.position))?;
+        self.position += 1;
+        Ok(())
+    }
+
+    fn transition(&mut self, event: &Event, at: Timestamp) -> Result<(), Misfit> {
+        if self.record.state.is_outcome() && !matches!(event, Event::CallSettled { .. }) {
+            return Err(Misfit);
+        }
+        match event {
+            Event::RunStarted(_) => return Err(Misfit),
+            Event::RunPaused => (self.record.state, self.paused_at) = (RunState::Waiting, Some(at)),
+            Event::RunResumed { context } => {
+                self.record.state = RunState::Running;
+                self.threads.iter_mut().for_each(|thread| thread.context.overlay(context));
+            }
+            Event::CancelRequested => self.cancel_requested = true,
+            Event::RunEnded(ending) => self.end_run(ending, at)?,
+            Event::ThreadOpened { parent, agent, session, input, values } => {
+                self.open_thread(self.open_call(*parent)?, agent, *session, input.as_ref(), values);
+            }
+            Event::ThreadEnded { thread, ending } => {
+                let thread = self.idle_thread(*thread)?;
+                (thread.ending, thread.messages) = (Some(ending.clone()), Arc::default());
+            }
+            Event::TurnTaken { thread, parts, calls, model } => {
+                self.take_turn(*thread, parts, calls, model.as_ref(), at)?;
+            }
+            Event::Reprompted { thread, text } => {
+                let thread = self.idle_thread(*thread)?;
+                thread.bad_turns += 1;
+                thread.push(Message::user(text.as_str()));
+            }
+            Event::CallStarted { call, arguments, repeatable, grant } => {
+                let place = self.open_call(*call)?;
+                if let Some(grant) = grant {
+                    self.record_answer(place, grant, at);
+                }
+                self.slots[place].repeatable = *repeatable;
+                let call = &mut self.calls[place];
+                call.arguments = arguments.clone().or(call.arguments.take());
+                (call.state, call.started_at) = (CallState::Running, Some(at));
+                call.attempts += 1;
+            }
+            Event::CallWaiting { call, waiting, arguments, effects, span } => {
+                let place = self.open_call(*call)?;
+                let (call, slot) = (&mut self.calls[place], &mut self.slots[place]);
+                call.arguments = arguments.clone().or(call.arguments.take());
+                (call.state, call.waiting) = (CallState::Waiting, Some(waiting.clone()));
+                (slot.effects, slot.span) = (effects.clone(), span.clone().map(Box::new));
+                if let Some(early) = slot.kept.take_if(|_| waiting.kind == WaitKind::Result) {
+                    self.answer_wait(place, &early, at);
+                }
+            }
+            Event::CallAnswered { call, answer } => {
+                self.answer_wait(self.open_call(*call)?, answer, at)
+            }
+            Event::ResultKept { call, answer } => {
+                let place = self.open_call(*call)?;
+                self.slots[place].kept = Some(answer.clone());
+            }
+            Event::CallEnded { call, outcome, output, failure, preview, effects } => {
+                let place =
+                    self.open_call(*call).ok().filter(|_| outcome.is_outcome()).ok_or(Misfit)?;
+                (self.calls[place].error, self.calls[place].preview) =
+                    (failure.clone(), preview.clone());
+                self.slots[place].effects = effects.clone();
+                self.end_call(place, *outcome, output.clone(), at);
+            }
+            Event::CallSettled { call, answer } => {
+                let place = self.place(*call).ok_or(Misfit)?;
+                self.record_answer(place, answer, at);
+                let call = &mut self.calls[place];
+                call.state = if answer.decision == Decision::Failed {
+                    CallState::Failed
+                } else {
+                    CallState::Completed
+                };
+                (call.output, call.error) = (answer.output.clone(), None);
+            }
+        }
+        Ok(())
+    }
+
+    fn open_call(&self, id: CallId) -> Result<usize, Misfit> {
+        self.place(id).filter(|&place| !self.calls[place].state.is_outcome()).ok_or(Misfit)
+    }
+
+    /// A thread that has not ended and is between turns.
+    pub(super) fn idle_thread(&mut self, id: ThreadId) -> Result<&mut Thread, Misfit> {
+        self.threads
+            .get_mut(id)
+            .filter(|thread| thread.ending.is_none() && thread.unfinished == 0)
+            .ok_or(Misfit)
+    }
+
+    fn end_run(&mut self, ending: &Ending, at: Timestamp) -> Result<(), Misfit> {
+        self.idle_thread(0)?.ending = Some(ending.clone());
+        let record = &mut self.record;
+        record.ended_at = Some(at);
+        match ending {
+            Ending::Completed { output, .. } => {
+                (record.state, record.output) = (RunState::Completed, output.clone())
+            }
+            Ending::Failed(failure) => {
+                (record.state, record.error) = (RunState::Failed, Some(failure.clone()))
+            }
+            Ending::Cancelled => record.state = RunState::Cancelled,
+        }
+        Ok(())
+    }
+
+    fn record_answer(&mut self, place: usize, answer: &Answer, at: Timestamp) {
+        let call = &mut self.calls[place];
+        let wait = call.waiting.take().map(Arc::unwrap_or_clone);
+        let answered = Arc::new(Answered { answer: answer.clone(), at, wait });
+        if matches!(answer.decision, Decision::Approved | Decision::Denied) {
+            call.verdict = Some(answered.clone());
+        }
+        call.answers.push(answered);
+    }
+
+    fn answer_wait(&mut self, place: usize, answer: &Answer, at: Timestamp) {
+        self.record_answer(place, answer, at);
+        if answer.decision == Decision::Denied {
+            let told = match &answer.reason {
+                Some(reason) => format!("The call was denied: {reason}"),
+                None => "The call was denied.".to_owned(),
+            };
+            self.slots[place].effects = None;
+            self.end_call(place, CallState::Denied, Output::new(told), at);
+        } else {
+            let call = &mut self.calls[place];
+            call.arguments = answer.arguments.clone().or(call.arguments.take());
+            call.state = CallState::Ready;
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The state machine. A run is a list of events and its state is a fold over them.
+//!
+//! Nothing here does I/O or reads a clock. `fold` applies an event, `next` says what can be done,
+//! and `answer` and `close` decide which events an outside request leads to.
+
+mod answer;
+mod close;
+mod event;
+mod fold;
+mod next;
+mod turn;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use self::answer::AnswerError;
+pub(crate) use self::answer::MAX_OUTPUT_BYTES;
+pub use self::event::{
+    Effects, Ending, Entry, Event, ModelCall, NewCall, RunStart, Session, ThreadId,
+};
+pub(crate) use self::next::Command;
+pub use self::next::Step;
+pub(crate) use self::turn::transcript;
+use crate::context::Recorded;
+use crate::model::{Message, ToolCall};
+use crate::telemetry::TraceParent;
+use crate::{Answer, CallId, CallRecord, Metadata, ModelStep, Run, RunRecord, Timestamp};
+
+/// The state of one run.
+#[derive(Debug)]
+pub struct Machine {
+    pub(crate) record: RunRecord,
+    pub(crate) start: Arc<RunStart>,
+    pub(crate) threads: Vec<Thread>,
+    pub(crate) calls: Vec<CallRecord>,
+    /// What else is known of each call, at the same place.
+    pub(crate) slots: Vec<Slot>,
+    places: BTreeMap<CallId, usize>,
+    pub(crate) model_steps: Vec<ModelStep>,
+    pub(crate) cancel_requested: bool,
+    pub(crate) paused_at: Option<Timestamp>,
+    position: u64,
+}
+
+/// One agent's conversation within a run.
+#[derive(Debug)]
+pub(crate) struct Thread {
+    pub(crate) path: Arc<[String]>,
+    pub(crate) parent: Option<CallId>,
+    /// Shared with a model call in flight, and so extended in place at all other times.
+    pub(crate) messages: Arc<Vec<Message>>,
+    /// Where its own messages begin, after what it inherited.
+    pub(crate) own_from: usize,
+    pub(crate) context: Recorded,
+    /// The values that its calls have set, which its parent call sets in turn.
+    pub(crate) writes: Metadata,
+    pub(crate) tools: BTreeMap<String, bool>,
+    /// The places of the latest turn's calls, and how many of them have not ended.
+    pub(crate) turn: Range<usize>,
+    pub(crate) unfinished: usize,
+    pub(crate) turns: u32,
+    /// How many turns in a row held nothing valid.
+    pub(crate) bad_turns: u32,
+    /// The place of the call that asked to end the run.
+    pub(crate) ended_by: Option<usize>,
+    pub(crate) has_previews: bool,
+    pub(crate) ending: Option<Ending>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Slot {
+    pub(crate) thread: ThreadId,
+    pub(crate) original: ToolCall,
+    pub(crate) known: bool,
+    pub(crate) repeatable: bool,
+    pub(crate) child: Option<ThreadId>,
+    pub(crate) kept: Option<Box<Answer>>,
+    pub(crate) effects: Option<Box<Effects>>,
+    pub(crate) span: Option<Box<TraceParent>>,
+}
+
+/// What a run takes over from its predecessors.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Inherited {
+    pub(crate) messages: Vec<Message>,
+    pub(crate) has_previews: bool,
+}
+
+impl Machine {
+    /// How many events have been applied.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The run's record.
+    pub fn record(&self) -> RunRecord {
+        RunRecord { resumable: self.next_step().is_some(), ..self.record.clone() }
+    }
+
+    /// The idempotency key, which no two runs in a store share.
+    pub fn key(&self) -> Option<&str> {
+        self.start.key.as_deref()
+    }
+
+    /// The records of all calls.
+    pub fn calls(&self) -> &[CallRecord] {
+        &self.calls
+    }
+
+    /// The record of one call.
+    pub fn call(&self, id: CallId) -> Option<&CallRecord> {
+        self.place(id).map(|place| &self.calls[place])
+    }
+
+    pub(crate) fn place(&self, id: CallId) -> Option<usize> {
+        self.places.get(&id).copied()
+    }
+
+    /// Puts the predecessors' conversation before the run's own, also where sub-agents share it.
+    pub(crate) fn inherit(&mut self, inherited: &Inherited) {
+        let root = &mut self.threads[0];
+        Arc::make_mut(&mut root.messages).splice(..0, inherited.messages.iter().cloned());
+        root.own_from += inherited.messages.len();
+        root.has_previews |= inherited.has_previews;
+    }
+
+    /// Takes the run's steps out. The machine is of no further use.
+    pub(crate) fn take_run(&mut self) -> Run {
+        let (record, next_step) = (self.record(), self.next_step());
+        let root = &mut self.threads[0];
+        let mut messages = Arc::unwrap_or_clone(std::mem::take(&mut root.messages));
+        messages.drain(..root.own_from.min(messages.len()));
+        Run {
+            record,
+            next_step,
+            messages,
+            values: std::mem::take(&mut root.context.values),
+            calls: std::mem::take(&mut self.calls),
+            model_steps: std::mem::take(&mut self.model_steps),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Says what can be done next.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ending, Machine, ThreadId};
+use crate::model::Message;
+use crate::{CallState, Content, Json, Timestamp};
+
+/// A kind of work. A driver that schedules each step on its own does one kind at a time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Step {
+    /// Asking models, and ending with their answers.
+    Model,
+    /// Running calls.
+    Tools,
+}
+
+/// What a thread needs from its driver.
+#[derive(Debug)]
+pub(crate) enum Command {
+    TakeTurn,
+    /// Run those of the turn's calls that [can run](Machine::can_run).
+    RunCalls,
+    /// Check this text against the agent's output schema, and end with it.
+    Answer(String),
+    End(Ending),
+    /// The thread has ended, or must wait.
+    Rest,
+}
+
+impl Machine {
+    pub(crate) fn command(&self, id: ThreadId, only: Option<Step>) -> Command {
+        let thread = &self.threads[id];
+        if thread.ending.is_some() || !self.can_advance(id, only) {
+            return Command::Rest;
+        }
+        if thread.unfinished > 0 {
+            return Command::RunCalls;
+        }
+        if let Some(output) = thread.ended_by.and_then(|place| self.calls[place].output()) {
+            let answer = match output.content() {
+                [Content::Json(json)] => json.clone(),
+                _ => Json::from(&*output.text()),
+            };
+            return Command::End(Ending::Completed {
+                output: Some(answer),
+                metadata: output.metadata().clone(),
+            });
+        }
+        match thread.messages.last() {
+            Some(last @ Message::Assistant(_)) if thread.turns > 0 => {
+                Command::Answer(last.text().into_owned())
+            }
+            _ => Command::TakeTurn,
+        }
+    }
+
+    fn can_advance(&self, id: ThreadId, only: Option<Step>) -> bool {
+        let thread = &self.threads[id];
+        match thread.unfinished {
+            0 => thread.ending.is_some() || only != Some(Step::Tools),
+            _ => thread.turn.clone().any(|place| self.can_run(place, only)),
+        }
+    }
+
+    /// Whether entering the call would get anywhere. One that is running in no driver was cut
+    /// short, and must be entered to be repeated or closed.
+    pub(crate) fn can_run(&self, place: usize, only: Option<Step>) -> bool {
+        match (self.calls[place].state, self.slots[place].child) {
+            (CallState::Running, Some(child)) => self.can_advance(child, only),
+            (CallState::Requested | CallState::Ready | CallState::Running, _) => {
+                only != Some(Step::Model)
+            }
+            _ => false,
+        }
+    }
+
+    pub(crate) fn next_step(&self) -> Option<Step> {
+        if self.record.state.is_outcome() {
+            return None;
+        }
+        [Step::Tools, Step::Model]
+            .into_iter()
+            .find(|&step| self.cancel_requested || self.can_advance(0, Some(step)))
+    }
+
+    /// The places of the calls that have not ended.
+    pub(crate) fn unfinished(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (self.threads.iter().filter(|thread| thread.unfinished > 0))
+            .flat_map(|thread| thread.turn.clone())
+            .filter(|&place| !self.calls[place].state.is_outcome())
+    }
+
+    /// When the first of the waiting calls expires.
+    pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
+        self.unfinished().filter_map(|place| self.calls[place].waiting()?.expires_at()).min()
+    }
+}

@@ -1,0 +1,185 @@
+//! Opens and closes turns and threads.
+
+use std::sync::Arc;
+
+use super::fold::Misfit;
+use super::{Machine, ModelCall, NewCall, Session, Slot, Thread, ThreadId};
+use crate::model::{Message, Part, ToolResult, message};
+use crate::{CallRecord, CallState, Failure, FailureKind, Metadata, ModelStep, Output, Timestamp};
+
+impl Machine {
+    pub(super) fn take_turn(
+        &mut self,
+        id: ThreadId,
+        parts: &Arc<[Part]>,
+        calls: &[NewCall],
+        model: Option<&ModelCall>,
+        at: Timestamp,
+    ) -> Result<(), Misfit> {
+        let first = self.calls.len();
+        let thread = self.idle_thread(id)?;
+        if message::calls_of(parts).count() != calls.len() {
+            return Err(Misfit);
+        }
+        thread.push(Message::Assistant(parts.clone()));
+        thread.turns += 1;
+        (thread.turn, thread.unfinished) = (first..first + calls.len(), calls.len());
+        let (agent_path, parent_call_id) = (thread.path.clone(), thread.parent);
+
+        self.calls.reserve(calls.len());
+        self.slots.reserve(calls.len());
+        for (original, new) in message::calls_of(parts).zip(calls) {
+            let made = original.original();
+            self.places.insert(new.id, self.calls.len());
+            self.calls.push(CallRecord {
+                id: new.id,
+                provider_call_id: made.provider_call_id.clone(),
+                run_id: self.record.id,
+                parent_call_id,
+                trace_id: self.record.trace_id,
+                owner: self.record.owner.clone(),
+                agent_path: agent_path.clone(),
+                tool: new.tool.as_ref().unwrap_or(&made.name).clone(),
+                called_as: made.name.clone(),
+                arguments: original.arguments().ok().cloned(),
+                raw_arguments: made.raw_arguments.clone(),
+                principal: self.record.principal.clone(),
+                state: CallState::Requested,
+                waiting: None,
+                verdict: None,
+                answers: Vec::new(),
+                output: None,
+                preview: None,
+                error: None,
+                attempts: 0,
+                requested_at: at,
+                started_at: None,
+                ended_at: None,
+            });
+            self.slots.push(Slot {
+                thread: id,
+                original: original.clone(),
+                known: new.tool.is_some(),
+                repeatable: false,
+                child: None,
+                kept: None,
+                effects: None,
+                span: None,
+            });
+        }
+        if let Some(model) = model {
+            self.record.usage += model.usage;
+            self.model_steps.push(ModelStep {
+                agent_path,
+                parent_call_id,
+                model: model.name.clone(),
+                parts: parts.clone(),
+                call_ids: calls.iter().map(|call| call.id).collect(),
+                usage: model.usage,
+                finish_reason: model.finish_reason,
+                started_at: model.started_at,
+                ended_at: at,
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_call(
+        &mut self,
+        place: usize,
+        outcome: CallState,
+        output: Output,
+        at: Timestamp,
+    ) {
+        let call = &mut self.calls[place];
+        (call.state, call.waiting, call.output, call.ended_at) =
+            (outcome, None, Some(output), Some(at));
+        let id = self.slots[place].thread;
+        self.threads[id].unfinished -= 1;
+        if self.threads[id].unfinished == 0 {
+            self.close_turn(id);
+        }
+    }
+
+    /// Gives the model one result for each call and applies their effects, in the calls' order.
+    fn close_turn(&mut self, id: ThreadId) {
+        let thread = &mut self.threads[id];
+        let turn = thread.turn.clone();
+        let results = turn.clone().map(|place| result_of(&self.calls[place], &self.slots[place]));
+        thread.push(Message::Results(results.collect()));
+
+        let invalid = |call: &CallRecord| {
+            matches!(
+                call.error().map(Failure::kind),
+                Some(FailureKind::InvalidArguments | FailureKind::UnknownTool)
+            )
+        };
+        thread.bad_turns =
+            if self.calls[turn.clone()].iter().all(invalid) { thread.bad_turns + 1 } else { 0 };
+        for place in turn {
+            thread.has_previews |= self.calls[place].preview.is_some();
+            let Some(effects) = self.slots[place].effects.take() else { continue };
+            thread.context.values.extend(effects.values.clone());
+            thread.writes.extend(effects.values);
+            thread.tools.extend(effects.tools);
+            thread.ended_by = thread.ended_by.or(effects.end_run.then_some(place));
+        }
+    }
+
+    pub(super) fn open_thread(
+        &mut self,
+        place: usize,
+        agent: &str,
+        session: Session,
+        input: Option<&Message>,
+        values: &Metadata,
+    ) {
+        let parent = &self.threads[self.slots[place].thread];
+        // The parent's last message holds this very call, which has no result yet.
+        let said = parent.messages.split_last().map_or(&[][..], |(_, before)| before);
+        let inherited = match session {
+            Session::Separate => Vec::new(),
+            Session::Shared => said.to_vec(),
+            Session::Team => transcript(said, Some(agent)),
+        };
+        let path = parent.path.iter().cloned().chain([agent.to_owned()]).collect();
+        let mut thread =
+            Thread::new(path, Some(self.calls[place].id), inherited, parent.context.clone());
+        thread.context.values.extend(values.clone());
+        thread.has_previews = session == Session::Shared && parent.has_previews;
+        input.into_iter().for_each(|input| thread.push(input.clone()));
+        self.slots[place].child = Some(self.threads.len());
+        self.threads.push(thread);
+    }
+}
+
+fn result_of(call: &CallRecord, slot: &Slot) -> ToolResult {
+    let content =
+        call.preview.clone().or_else(|| call.output().map(|output| output.content.clone()));
+    let is_error = !matches!(call.state, CallState::Completed | CallState::Denied);
+    ToolResult::of(&slot.original, content.unwrap_or_default(), is_error)
+}
+
+/// A team's conversation as `member` sees it: its own answers as its own, and those of the others
+/// under their names. In the team's thread each answer is the result of a call of that member.
+pub(crate) fn transcript(messages: &[Message], member: Option<&str>) -> Vec<Message> {
+    let mut seen = Vec::new();
+    let mut after_results = false;
+    for message in messages {
+        match message {
+            Message::User(_) => seen.push(message.clone()),
+            Message::Results(results) => seen.extend(results.iter().map(|result| match member {
+                Some(member) if member == result.name() => Message::assistant(result.text()),
+                _ => Message::user(format!("{}: {}", result.name(), result.text())),
+            })),
+            // A team's answer repeats its last member's.
+            Message::Assistant(_) if after_results || message.text().is_empty() => {}
+            Message::Assistant(_) => seen.push(Message::assistant(message.text())),
+        }
+        after_results = matches!(message, Message::Results(_));
+    }
+    if matches!(seen.last(), Some(Message::Assistant(_))) {
+        seen.push(Message::user("Go on."));
+    }
+    seen
+}

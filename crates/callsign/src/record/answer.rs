@@ -1,0 +1,202 @@
+use serde::{Deserialize, Serialize};
+
+use crate::metadata::metadata_setters;
+use crate::text::named_enum;
+use crate::{Json, Metadata, Output, Reply, Timestamp, ToolError, WaitKind, Waiting};
+
+named_enum! {
+    /// What an answer says.
+    Decision {
+        /// The call may run.
+        Approved = "approved",
+        /// The call may not run.
+        Denied = "denied",
+        /// Here is the result.
+        Completed = "completed",
+        /// The job failed.
+        Failed = "failed",
+        /// There is a credential now.
+        Connected = "connected",
+    }
+}
+
+impl Decision {
+    pub(crate) fn fits(self, kind: WaitKind) -> bool {
+        match self {
+            Self::Approved => kind == WaitKind::Approval,
+            Self::Denied => kind != WaitKind::Result,
+            Self::Completed | Self::Failed => kind == WaitKind::Result,
+            Self::Connected => kind == WaitKind::Credential,
+        }
+    }
+}
+
+/// An answer to a waiting call, for [`Ledger::answer`](crate::Ledger::answer).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub(crate) decision: Decision,
+    pub(crate) by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) arguments: Option<Json>,
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub(crate) metadata: Metadata,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) output: Option<Output>,
+}
+
+impl Answer {
+    pub(crate) fn of(decision: Decision) -> Self {
+        Self {
+            decision,
+            by: None,
+            reason: None,
+            arguments: None,
+            metadata: Metadata::new(),
+            output: None,
+        }
+    }
+
+    /// Lets the call run.
+    pub fn approve() -> Self {
+        Self::of(Decision::Approved)
+    }
+
+    /// Lets the call run with other arguments, which are validated again.
+    pub fn approve_edited(arguments: impl Into<Json>) -> Self {
+        Self { arguments: Some(arguments.into()), ..Self::approve() }
+    }
+
+    /// Refuses the call. The model is told, with the [reason](Self::with_reason) if there is one.
+    pub fn deny() -> Self {
+        Self::of(Decision::Denied)
+    }
+
+    /// Supplies a deferred call's output.
+    pub fn result(output: Output) -> Self {
+        Self { output: Some(output), ..Self::of(Decision::Completed) }
+    }
+
+    /// Says that a deferred call's job failed. The output tells the model how.
+    pub fn error(output: Output) -> Self {
+        Self { output: Some(output), ..Self::of(Decision::Failed) }
+    }
+
+    /// Records who answers. The caller vouches for the name.
+    pub fn by(self, user: impl Into<String>) -> Self {
+        Self { by: Some(user.into()), ..self }
+    }
+
+    /// Records why.
+    pub fn with_reason(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
+    metadata_setters!(metadata);
+
+    /// Moves a result's own metadata to its output, where the application looks for it.
+    pub(crate) fn normalized(mut self) -> Self {
+        if let Some(output) = &mut self.output {
+            output.metadata.extend(std::mem::take(&mut self.metadata));
+        }
+        self
+    }
+
+    /// Whether this is `other` sent again, perhaps by someone else.
+    pub(crate) fn repeats(&self, other: &Self) -> bool {
+        (self.decision, &self.arguments, &self.output)
+            == (other.decision, &other.arguments, &other.output)
+    }
+
+    /// What the tool would have returned, had it given this result itself.
+    pub(crate) fn to_reply(&self) -> Option<Result<Reply, ToolError>> {
+        let output = self.output.clone()?;
+        Some(if self.decision == Decision::Failed {
+            Err(ToolError::from_output(output))
+        } else {
+            Ok(output.into())
+        })
+    }
+}
+
+/// An answer as recorded, with the wait that it ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "Flat", into = "Flat")]
+pub struct Answered {
+    pub(crate) answer: Answer,
+    pub(crate) at: Timestamp,
+    pub(crate) wait: Option<Waiting>,
+}
+
+impl Answered {
+    /// What the answer said.
+    pub fn decision(&self) -> Decision {
+        self.answer.decision
+    }
+
+    /// Who answered.
+    pub fn by(&self) -> Option<&str> {
+        self.answer.by.as_deref()
+    }
+
+    /// When.
+    pub fn at(&self) -> Timestamp {
+        self.at
+    }
+
+    /// Why.
+    pub fn reason(&self) -> Option<&str> {
+        self.answer.reason.as_deref()
+    }
+
+    /// The arguments, if the approver edited them.
+    pub fn arguments(&self) -> Option<&Json> {
+        self.answer.arguments.as_ref()
+    }
+
+    /// The approver's metadata.
+    pub fn metadata(&self) -> &Metadata {
+        &self.answer.metadata
+    }
+
+    /// The result that was supplied.
+    pub fn output(&self) -> Option<&Output> {
+        self.answer.output.as_ref()
+    }
+
+    /// The wait that this ended, with the asker's own metadata. A grant's approval and the
+    /// settling of an unknown outcome have none.
+    pub fn wait(&self) -> Option<&Waiting> {
+        self.wait.as_ref()
+    }
+}
+
+/// [`Answered`] as one object. `#[serde(flatten)]` cannot read [`Json`].
+#[derive(Serialize, Deserialize)]
+struct Flat {
+    decision: Decision,
+    by: Option<String>,
+    at: Timestamp,
+    reason: Option<String>,
+    arguments: Option<Json>,
+    metadata: Option<Metadata>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    output: Option<Output>,
+    wait: Option<Waiting>,
+}
+
+impl From<Answered> for Flat {
+    fn from(Answered { answer, at, wait }: Answered) -> Self {
+        let Answer { decision, by, reason, arguments, metadata, output } = answer;
+        let metadata = Some(metadata).filter(|metadata| !metadata.is_empty());
+        Self { decision, by, at, reason, arguments, metadata, output, wait }
+    }
+}
+
+impl From<Flat> for Answered {
+    fn from(Flat { decision, by, at, reason, arguments, metadata, output, wait }: Flat) -> Self {
+        let metadata = metadata.unwrap_or_default();
+        Self { answer: Answer { decision, by, reason, arguments, metadata, output }, at, wait }
+    }
+}

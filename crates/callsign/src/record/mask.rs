@@ -1,0 +1,70 @@
+use std::sync::Arc;
+
+use crate::{CallRecord, Json, Metadata};
+
+const MASKED: &str = "[masked]";
+
+/// Hides named argument fields, at any depth, in what is listed, exported or traced. The ledger
+/// keeps them, because the tool and the approver need them.
+#[derive(Debug, Clone, Default)]
+pub struct Mask(Vec<String>);
+
+impl Mask {
+    /// Hides the fields of these names, in any letter case.
+    pub fn new(fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(fields.into_iter().map(Into::into).collect())
+    }
+
+    /// The record with its arguments, raw arguments and edits masked.
+    pub fn apply(&self, mut call: CallRecord) -> CallRecord {
+        if self.0.is_empty() {
+            return call;
+        }
+        call.raw_arguments = match crate::arguments::parse(&call.raw_arguments) {
+            Ok(original) => {
+                self.hide(&original).map_or(call.raw_arguments, |masked| masked.as_str().into())
+            }
+            // In text that is not JSON a field cannot be found, so all of it goes.
+            Err(_) => MASKED.into(),
+        };
+        call.arguments = call.arguments.map(|arguments| self.arguments(&arguments));
+        for answered in call.answers.iter_mut().chain(&mut call.verdict) {
+            if let Some(masked) = answered.arguments().and_then(|edited| self.hide(edited)) {
+                Arc::make_mut(answered).answer.arguments = Some(masked);
+            }
+        }
+        call
+    }
+
+    pub(crate) fn arguments(&self, arguments: &Json) -> Json {
+        self.hide(arguments).unwrap_or_else(|| arguments.clone())
+    }
+
+    /// The value with fields hidden, if it has any to hide.
+    fn hide(&self, value: &Json) -> Option<Json> {
+        let mut changed = false;
+        let mut visit = |key: Option<&str>, item: Json| {
+            let named =
+                key.is_some_and(|key| self.0.iter().any(|field| field.eq_ignore_ascii_case(key)));
+            let hidden = if named { Some(MASKED.into()) } else { self.hide(&item) };
+            changed |= hidden.is_some();
+            hidden.unwrap_or(item)
+        };
+        let masked: Json = match value.as_str().bytes().next() {
+            _ if self.0.is_empty() => return None,
+            Some(b'{') => {
+                let fields = value.read::<Metadata>().ok()?.into_iter();
+                fields
+                    .map(|(key, item)| (key.clone(), visit(Some(&key), item)))
+                    .collect::<Metadata>()
+                    .into()
+            }
+            Some(b'[') => {
+                let items = value.read::<Vec<Json>>().ok()?.into_iter();
+                items.map(|item| visit(None, item)).collect::<Vec<_>>().into()
+            }
+            _ => return None,
+        };
+        changed.then_some(masked)
+    }
+}

@@ -1,0 +1,13 @@
+//! What the ledger says about calls and runs.
+
+mod answer;
+mod call;
+mod mask;
+mod run;
+mod step;
+
+pub use self::answer::{Answer, Answered, Decision};
+pub use self::call::{CallRecord, CallState};
+pub use self::mask::Mask;
+pub use self::run::{Run, RunFailure, RunFailureKind, RunRecord, RunState};
+pub use self::step::ModelStep;

@@ -1,0 +1,152 @@
+//! Starts and resumes runs.
+
+mod builder;
+mod error;
+mod request;
+mod resume;
+mod start;
+mod stream;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use tokio_util::task::TaskTracker;
+
+pub use self::builder::RuntimeBuilder;
+pub use self::error::{BuildError, RunError};
+pub use self::request::{ResumeRequest, RunRequest};
+use self::start::Work;
+pub(crate) use self::stream::Link;
+pub use self::stream::{RunEvent, RunStream};
+use crate::context::DynCredentials;
+use crate::model::{Message, OfferedTool, ToolCall};
+use crate::rules::Rules;
+use crate::telemetry::{Metrics, Telemetry};
+use crate::tool::catalog::Toolbox;
+use crate::{Agent, Cancellation, Content, Context, Ledger, Limits, RunId, Secret};
+
+/// Puts calls through middleware, rules and tools, and records them in a ledger.
+///
+/// Give it agents and it [runs](Self::run) their loop. Or keep a loop of your own and
+/// [submit](Self::submit) each turn's calls. It must be used within a Tokio runtime that has
+/// timers enabled.
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) owner: Arc<str>,
+    pub(crate) ledger: Ledger,
+    agents: BTreeMap<Arc<str>, Agent>,
+    pub(crate) toolbox: Toolbox,
+    pub(crate) rules: Rules,
+    pub(crate) limits: Limits,
+    context: Context,
+    credentials: Option<Arc<dyn DynCredentials>>,
+    redacted: Vec<Secret>,
+    pub(crate) telemetry: Telemetry,
+    pub(crate) metrics: Metrics,
+    pub(crate) closing: Cancellation,
+    drivers: TaskTracker,
+}
+
+impl Runtime {
+    /// Begins a runtime. `owner` names the application: only a runtime of the same owner can
+    /// resume its runs, so keep it the same across restarts.
+    pub fn builder(owner: impl Into<String>) -> RuntimeBuilder {
+        RuntimeBuilder::new(owner.into())
+    }
+
+    /// The application's name.
+    pub fn owner(&self) -> &str {
+        &self.0.owner
+    }
+
+    /// The ledger, in which to read calls and answer them.
+    pub fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+
+    /// The rules.
+    pub fn rules(&self) -> &Rules {
+        &self.0.rules
+    }
+
+    /// The agents, by name.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.0.agents.values()
+    }
+
+    /// Runs an agent on a user's message, until it ends or its calls wait.
+    pub fn run(&self, agent: &str, input: impl Into<Content>) -> RunRequest {
+        self.run_messages(agent, Vec::new(), Some(Message::user(input)))
+    }
+
+    /// Runs an agent on a conversation that the caller keeps. Calls in it are paired with their
+    /// results by provider id. [`Run::messages`](crate::Run::messages) gives what the run adds.
+    pub fn run_with_history(
+        &self,
+        agent: &str,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> RunRequest {
+        let mut history: Vec<Message> = messages.into_iter().collect();
+        let input = history.pop_if(|last| matches!(last, Message::User(_)));
+        self.run_messages(agent, history, input)
+    }
+
+    fn run_messages(
+        &self,
+        agent: &str,
+        history: Vec<Message>,
+        input: Option<Message>,
+    ) -> RunRequest {
+        RunRequest::new(self, Work::Agent { agent: self.agent(agent), history, input })
+    }
+
+    /// The tools that can be [submitted](Self::submit) in a context, under the names to call them
+    /// by. One that the rules always deny is left out.
+    pub async fn tools(&self, context: &Context) -> Vec<OfferedTool> {
+        let mut recorded = self.0.context.recorded().clone();
+        recorded.overlay(context.recorded());
+        recorded.principal = context.principal().clone();
+        let context = self.for_run(context.clone().with_recorded(&recorded));
+        let mut tools =
+            self.0.toolbox.catalog(&context, &BTreeMap::new(), Vec::new()).await.offered;
+        tools.retain(|tool| !self.0.rules.always_deny(tool.definition()));
+        tools
+    }
+
+    /// Runs one turn's calls with no agent and no model, until each has ended or waits. The run's
+    /// [calls](crate::Run::calls) are in the order given, and no result budget applies.
+    pub fn submit(&self, calls: impl IntoIterator<Item = ToolCall>) -> RunRequest {
+        RunRequest::new(self, Work::Calls(calls.into_iter().collect()))
+    }
+
+    /// Goes on with a run whose calls have been answered, or whose process ended. A run with
+    /// nothing to do is returned as it is.
+    pub fn resume(&self, run: RunId) -> ResumeRequest {
+        ResumeRequest::new(self, run)
+    }
+
+    /// Starts no more calls, and returns when the running ones have been recorded. Unfinished runs
+    /// give [`RunError::Interrupted`], and can be resumed by the next process.
+    pub async fn shutdown(&self) {
+        self.0.closing.cancel();
+        self.0.drivers.close();
+        self.0.drivers.wait().await;
+    }
+
+    fn agent(&self, name: &str) -> Result<Agent, RunError> {
+        self.0.agents.get(name).cloned().ok_or_else(|| RunError::UnknownAgent(name.to_owned()))
+    }
+
+    fn for_run(&self, context: Context) -> Context {
+        context.for_run(&self.0.context, self.0.credentials.as_ref(), &self.0.redacted)
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("owner", &self.0.owner).finish_non_exhaustive()
+    }
+}

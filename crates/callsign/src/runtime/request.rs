@@ -1,0 +1,143 @@
+use futures_util::future::BoxFuture;
+
+use super::start::Work;
+use super::{RunStream, Runtime};
+use crate::machine::Step;
+use crate::{Context, Run, RunError, RunId, ToolDefinition};
+
+/// A run about to start. Await it, or [stream](Self::stream) it.
+///
+/// Dropping the future or the stream cancels the run. Calls that have not started never do; those
+/// that have, finish and are recorded.
+#[derive(Debug)]
+#[must_use = "a run starts when it is awaited or streamed"]
+pub struct RunRequest {
+    pub(super) runtime: Runtime,
+    pub(super) work: Work,
+    pub(super) context: Option<Context>,
+    pub(super) predecessor: Option<RunId>,
+    pub(super) key: Option<String>,
+    pub(super) instructions: Option<String>,
+    pub(super) client_tools: Vec<ToolDefinition>,
+    pub(super) record_only: bool,
+}
+
+impl RunRequest {
+    pub(super) fn new(runtime: &Runtime, work: Work) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            work,
+            context: None,
+            predecessor: None,
+            key: None,
+            instructions: None,
+            client_tools: Vec::new(),
+            record_only: false,
+        }
+    }
+
+    /// Sets whom the run serves and what it carries.
+    pub fn context(self, context: Context) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    /// Continues the conversation and values of an ended run of the same principal. Two runs
+    /// after one fork it.
+    pub fn after(self, predecessor: RunId) -> Self {
+        Self { predecessor: Some(predecessor), ..self }
+    }
+
+    /// Makes the request safe to send again: the same key from the same principal joins the first
+    /// run, and starts nothing new.
+    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Adds instructions after the agent's, for this run.
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        Self { instructions: Some(instructions.into()), ..self }
+    }
+
+    /// Offers, for this run, tools that live in the caller. Their calls wait for a result.
+    pub fn client_tools(mut self, tools: impl IntoIterator<Item = ToolDefinition>) -> Self {
+        self.client_tools.extend(tools);
+        self
+    }
+
+    /// Only records the run, durably, for some driver to [resume](Runtime::resume).
+    pub async fn record(self) -> Result<Run, RunError> {
+        Self { record_only: true, ..self }.await
+    }
+
+    /// Starts the run, and gives its events as they happen.
+    pub fn stream(self) -> RunStream {
+        self.spawn(true)
+    }
+
+    fn spawn(mut self, streamed: bool) -> RunStream {
+        let (runtime, context) = (self.runtime.clone(), self.context.take());
+        RunStream::spawn(&runtime, context, streamed, |context, link| self.start(context, link))
+    }
+}
+
+impl IntoFuture for RunRequest {
+    type Output = Result<Run, RunError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.spawn(false).finish().await })
+    }
+}
+
+/// A run about to go on. Await it, or [stream](Self::stream) it. Dropping either cancels the run.
+#[derive(Debug)]
+#[must_use = "a run goes on when it is awaited or streamed"]
+pub struct ResumeRequest {
+    pub(super) runtime: Runtime,
+    pub(super) run: RunId,
+    context: Option<Context>,
+    pub(super) patient: bool,
+    pub(super) only: Option<Step>,
+}
+
+impl ResumeRequest {
+    pub(super) fn new(runtime: &Runtime, run: RunId) -> Self {
+        Self { runtime: runtime.clone(), run, context: None, patient: false, only: None }
+    }
+
+    /// Gives secrets and dependencies again, and new values for later calls. The principal may be
+    /// left out, and cannot change.
+    pub fn context(self, context: Context) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    /// Waits for any other driver to let go of the run, in place of [`RunError::Busy`].
+    pub fn wait_if_busy(self) -> Self {
+        Self { patient: true, ..self }
+    }
+
+    /// Does only one kind of work. Dropping the future then interrupts the run and does not cancel it.
+    #[doc(hidden)]
+    pub fn only(self, step: Step) -> Self {
+        Self { only: Some(step), ..self }
+    }
+
+    /// Goes on with the run, and gives its events as they happen.
+    pub fn stream(self) -> RunStream {
+        self.spawn(true)
+    }
+
+    fn spawn(mut self, streamed: bool) -> RunStream {
+        let (runtime, context) = (self.runtime.clone(), self.context.take());
+        RunStream::spawn(&runtime, context, streamed, |context, link| self.resume(context, link))
+    }
+}
+
+impl IntoFuture for ResumeRequest {
+    type Output = Result<Run, RunError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.spawn(false).finish().await })
+    }
+}

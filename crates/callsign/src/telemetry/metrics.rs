@@ -1,0 +1,121 @@
+//! Histograms of time and tokens.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::metrics::Histogram;
+use opentelemetry::{KeyValue, global};
+
+use super::{Telemetry, names};
+use crate::WaitKind;
+use crate::agent::Speaker;
+use crate::model::{Model, ModelError, ModelResponse};
+
+#[derive(Debug)]
+pub(crate) struct Metrics {
+    tool: Histogram<f64>,
+    agent: Histogram<f64>,
+    model: Histogram<f64>,
+    wait: Histogram<f64>,
+    tokens: Histogram<u64>,
+}
+
+fn powers(first: f64, factor: f64) -> Vec<f64> {
+    (0..14).map(|power| first * factor.powi(power)).collect()
+}
+
+fn record(
+    histogram: &Histogram<f64>,
+    took: Duration,
+    attributes: &[KeyValue],
+    error_type: Option<&str>,
+) {
+    match error_type {
+        None => histogram.record(took.as_secs_f64(), attributes),
+        Some(error_type) => {
+            let error = KeyValue::new(names::ERROR_TYPE, error_type.to_owned());
+            histogram.record(took.as_secs_f64(), &[attributes, &[error]].concat());
+        }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new(telemetry: &Telemetry) -> Self {
+        let meter = telemetry
+            .0
+            .meter
+            .clone()
+            .unwrap_or_else(|| global::meter_with_scope(super::span::scope()));
+        let seconds =
+            |name, bounds| meter.f64_histogram(name).with_unit("s").with_boundaries(bounds).build();
+        Self {
+            tool: seconds(names::TOOL_DURATION, powers(0.01, 2.0)),
+            agent: seconds(names::AGENT_DURATION, powers(0.1, 2.0)),
+            model: seconds(names::MODEL_DURATION, powers(0.01, 2.0)),
+            wait: seconds(names::WAIT_DURATION, powers(1.0, 3.0)),
+            tokens: meter
+                .u64_histogram(names::TOKEN_USAGE)
+                .with_unit("{token}")
+                .with_boundaries(powers(1.0, 4.0))
+                .build(),
+        }
+    }
+
+    pub(crate) fn tool(
+        &self,
+        tool: &Arc<str>,
+        agent: Option<&Arc<str>>,
+        error_type: Option<&str>,
+        took: Duration,
+    ) {
+        let tool = KeyValue::new(names::TOOL_NAME, tool.clone());
+        match agent {
+            Some(agent) => record(
+                &self.tool,
+                took,
+                &[tool, KeyValue::new(names::AGENT_NAME, agent.clone())],
+                error_type,
+            ),
+            None => record(&self.tool, took, &[tool], error_type),
+        }
+    }
+
+    pub(crate) fn agent(&self, agent: &Arc<str>, error_type: Option<&str>, took: Duration) {
+        record(&self.agent, took, &[KeyValue::new(names::AGENT_NAME, agent.clone())], error_type);
+    }
+
+    pub(crate) fn model(
+        &self,
+        speaker: &Speaker,
+        answer: &Result<ModelResponse, ModelError>,
+        took: Duration,
+    ) {
+        let mut attributes = [
+            KeyValue::new(names::OPERATION, names::CHAT),
+            KeyValue::new(names::PROVIDER, speaker.model.provider().to_owned()),
+            KeyValue::new(names::REQUEST_MODEL, speaker.name.clone()),
+            KeyValue::new(names::TOKEN_TYPE, "input"),
+        ];
+        record(
+            &self.model,
+            took,
+            &attributes[..3],
+            answer.as_ref().err().map(|error| error.kind().as_str()),
+        );
+        if let Some(usage) =
+            answer.as_ref().ok().map(ModelResponse::usage).filter(|usage| usage.total_tokens() > 0)
+        {
+            self.tokens.record(usage.input_tokens(), &attributes);
+            attributes[3].value = "output".into();
+            self.tokens.record(usage.output_tokens(), &attributes);
+        }
+    }
+
+    pub(crate) fn wait(&self, tool: &Arc<str>, kind: WaitKind, took: Duration) {
+        let attributes = [
+            KeyValue::new(names::TOOL_NAME, tool.clone()),
+            KeyValue::new(names::WAIT_KIND, kind.as_str()),
+        ];
+        record(&self.wait, took, &attributes, None);
+    }
+}

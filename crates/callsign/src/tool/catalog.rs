@@ -1,0 +1,185 @@
+//! Which tools there are for one turn, and under which names.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use wildmatch::WildMatch;
+
+use super::DynToolset;
+use crate::middleware::DynMiddleware;
+use crate::model::OfferedTool;
+use crate::text::{error_chain, head};
+use crate::{AnyTool, BuildError, Context, FailureKind, Tool, ToolError};
+
+const NEAR_NAMES: usize = 5;
+const MAX_NAME_BYTES: usize = 128;
+
+/// The tools and middleware of an agent, or of a runtime's submitted calls.
+#[derive(Clone, Default)]
+pub(crate) struct Toolbox {
+    pub(crate) tools: Vec<AnyTool>,
+    pub(crate) reserved: Vec<AnyTool>,
+    pub(crate) toolsets: Vec<Arc<dyn DynToolset>>,
+    /// If there are any, a toolset's tool must match one.
+    pub(crate) filters: Vec<WildMatch>,
+    pub(crate) middleware: Vec<Arc<dyn DynMiddleware>>,
+    /// The catalog when nothing has been added or removed.
+    fixed: Arc<Catalog>,
+}
+
+impl Toolbox {
+    /// Checks the tools, after the last has been put in.
+    pub(crate) fn sealed(mut self) -> Result<Self, BuildError> {
+        let mut names = std::collections::HashSet::new();
+        for tool in self.tools.iter().chain(&self.reserved).map(Tool::definition) {
+            let name = tool.qualified_name();
+            if !names.insert(name) {
+                return Err(BuildError::DuplicateTool(name.to_owned()));
+            }
+            if let Err(cause) = tool.schema().compile() {
+                return Err(BuildError::InvalidSchema {
+                    name: name.to_owned(),
+                    cause: cause.to_owned(),
+                });
+            }
+        }
+        self.fixed = Arc::new(Catalog::new(self.tools.clone(), None));
+        Ok(self)
+    }
+
+    /// The catalog, if it can be had without asking anyone.
+    pub(crate) fn fixed(&self) -> Option<Arc<Catalog>> {
+        self.toolsets.is_empty().then(|| self.fixed.clone())
+    }
+
+    /// The catalog with the toolsets' tools, `extra` ones, and the `changes` that calls have made.
+    pub(crate) async fn catalog(
+        &self,
+        context: &Context,
+        changes: &BTreeMap<String, bool>,
+        extra: Vec<AnyTool>,
+    ) -> Catalog {
+        let (mut tools, mut unavailable) = (self.tools.clone(), None);
+        let wanted = |tool: &AnyTool| {
+            let name = tool.definition().qualified_name();
+            self.filters.is_empty() || self.filters.iter().any(|filter| filter.matches(name))
+        };
+        for listed in
+            futures_util::future::join_all(self.toolsets.iter().map(|set| set.tools(context))).await
+        {
+            match listed {
+                Ok(listed) => tools.extend(listed.into_iter().filter(wanted)),
+                Err(error) => {
+                    let cause = context.scrub(&error_chain(&*error));
+                    tracing::warn!(target: "callsign", cause, "some tools are unavailable");
+                    unavailable = Some(cause);
+                }
+            }
+        }
+        let change = |tool: &AnyTool| changes.get(tool.definition().qualified_name()).copied();
+        tools.extend(self.reserved.iter().filter(|tool| change(tool) == Some(true)).cloned());
+        tools.extend(extra);
+        tools.retain(|tool| change(tool) != Some(false));
+        Catalog::new(tools, unavailable)
+    }
+}
+
+/// A table from the names that a model sees to tools. Names are never split.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    pub(crate) offered: Vec<OfferedTool>,
+    tools: Vec<AnyTool>,
+    by_offered: HashMap<String, usize>,
+    by_qualified: HashMap<Arc<str>, usize>,
+    /// Why a toolset's tools are missing.
+    pub(crate) unavailable: Option<String>,
+}
+
+impl Catalog {
+    fn new(mut tools: Vec<AnyTool>, unavailable: Option<String>) -> Self {
+        let mut by_qualified = HashMap::with_capacity(tools.len());
+        tools.retain(|tool| {
+            let place = by_qualified.len();
+            *by_qualified.entry(tool.definition().shared_name().clone()).or_insert(place) == place
+        });
+        let mut claims: HashMap<&str, usize> = HashMap::with_capacity(tools.len());
+        tools.iter().for_each(|tool| *claims.entry(tool.definition().name()).or_default() += 1);
+
+        let (mut offered, mut by_offered) =
+            (Vec::with_capacity(tools.len()), HashMap::with_capacity(tools.len()));
+        for (place, tool) in tools.iter().map(Tool::definition).enumerate() {
+            let mut name = tool.name().to_owned();
+            if let Some(server) = tool.server().filter(|_| claims[tool.name()] > 1) {
+                name = format!("{server}_{name}");
+                while claims.contains_key(name.as_str()) || by_offered.contains_key(&name) {
+                    name.push('_');
+                }
+            }
+            by_offered.insert(name.clone(), place);
+            offered.push(OfferedTool::new(name, tool.clone()));
+        }
+        Self { offered, tools, by_offered, by_qualified, unavailable }
+    }
+
+    /// The qualified name of the tool that a model calls `name`.
+    pub(crate) fn resolve(&self, name: &str) -> Option<Arc<str>> {
+        self.by_offered.get(name).map(|&place| self.tools[place].definition().shared_name().clone())
+    }
+
+    pub(crate) fn get(&self, qualified: &str) -> Option<&AnyTool> {
+        self.by_qualified.get(qualified).map(|&place| &self.tools[place])
+    }
+
+    /// Tells a model that there is no such tool, and which names are nearest.
+    pub(crate) fn unknown(&self, name: &str) -> ToolError {
+        let name = head(name, MAX_NAME_BYTES);
+        let mut near: Vec<&str> = self.offered.iter().map(OfferedTool::name).collect();
+        near.sort_by_cached_key(|near| strsim::damerau_levenshtein(near, name));
+        near.truncate(NEAR_NAMES);
+        let mut told = format!("There is no tool named {name:?}.");
+        if !near.is_empty() {
+            told += &format!(" The nearest names are: {}.", near.join(", "));
+        }
+        match &self.unavailable {
+            Some(cause) => {
+                ToolError::of(FailureKind::UnknownTool, told + " Some tools are unavailable now.")
+                    .with_detail(cause)
+            }
+            None => ToolError::of(FailureKind::UnknownTool, told),
+        }
+    }
+}
+
+/// Gives a builder with a `toolbox` field the methods that fill it.
+macro_rules! toolbox_setters {
+    () => {
+        /// Adds a tool.
+        pub fn tool(mut self, tool: impl $crate::Tool) -> Self {
+            self.toolbox.tools.push($crate::AnyTool::new(tool));
+            self
+        }
+
+        /// Adds tools whose list can change, such as an MCP server's.
+        pub fn toolset(mut self, toolset: impl $crate::Toolset) -> Self {
+            self.toolbox.toolsets.push(std::sync::Arc::new(toolset));
+            self
+        }
+
+        /// Takes from the toolsets only the tools whose qualified name matches a pattern, in which
+        /// `*` stands for any text and `?` for any character.
+        pub fn only_tools(mut self, patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+            let patterns =
+                patterns.into_iter().map(|pattern| wildmatch::WildMatch::new(pattern.as_ref()));
+            self.toolbox.filters.extend(patterns);
+            self
+        }
+
+        /// Adds a middleware, inside those added before. A runtime's is outside every agent's.
+        pub fn middleware(mut self, middleware: impl $crate::Middleware) -> Self {
+            self.toolbox.middleware.push(std::sync::Arc::new(middleware));
+            self
+        }
+    };
+}
+
+pub(crate) use toolbox_setters;

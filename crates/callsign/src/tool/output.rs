@@ -1,0 +1,82 @@
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::context::{Scrub, Scrubber};
+use crate::metadata::metadata_setters;
+use crate::{Content, Json, Metadata};
+
+/// What a call gave: content for the model, and metadata for the application alone.
+///
+/// ```
+/// let output = callsign::Output::new("Two passages…").with_metadata("document_ids", vec![12, 31]);
+/// assert_eq!(output.text(), "Two passages…");
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub(crate) content: Arc<[Content]>,
+    #[serde(default)]
+    pub(crate) metadata: Metadata,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    native: Option<Json>,
+}
+
+impl Output {
+    /// Output of one part: text or an [image](crate::Image).
+    pub fn new(content: impl Into<Content>) -> Self {
+        Self::from_iter([content.into()])
+    }
+
+    /// Output that is one JSON value.
+    pub fn json(value: &(impl Serialize + ?Sized)) -> Result<Self, serde_json::Error> {
+        Json::of(value).map(|json| Self::new(Content::Json(json)))
+    }
+
+    metadata_setters!(metadata);
+
+    /// Keeps what a gateway needs to give the result back as its own protocol gave it.
+    #[doc(hidden)]
+    pub fn with_native(self, native: Json) -> Self {
+        Self { native: Some(native), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn native(&self) -> Option<&Json> {
+        self.native.as_ref()
+    }
+
+    /// What is for the model.
+    pub fn content(&self) -> &[Content] {
+        &self.content
+    }
+
+    /// The text and JSON parts of the content, a line break between two.
+    pub fn text(&self) -> Cow<'_, str> {
+        crate::content::text_of(&self.content)
+    }
+
+    /// What is for the application.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let metadata = self.metadata.iter().map(|(key, value)| key.len() + value.as_str().len());
+        self.content.iter().map(Content::bytes).chain(metadata).sum()
+    }
+}
+
+impl FromIterator<Content> for Output {
+    fn from_iter<I: IntoIterator<Item = Content>>(content: I) -> Self {
+        Self { content: content.into_iter().collect(), metadata: Metadata::new(), native: None }
+    }
+}
+
+impl Scrub for Output {
+    fn scrub_with(&mut self, scrubber: &Scrubber) {
+        self.content.scrub_with(scrubber);
+        self.metadata.scrub_with(scrubber);
+        self.native.scrub_with(scrubber);
+    }
+}

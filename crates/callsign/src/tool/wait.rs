@@ -1,0 +1,195 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::metadata::metadata_setters;
+use crate::text::named_enum;
+use crate::{Metadata, Timestamp, ToolDefinition, WaitId};
+
+named_enum! {
+    /// What a call waits for.
+    WaitKind {
+        /// A verdict. Once approved, the tool runs and sees the approval.
+        Approval = "approval",
+        /// An outside job, or a tool in the client. What it supplies becomes the output.
+        Result = "result",
+        /// The user's sign-in. Once there is a credential, the tool runs.
+        Credential = "credential",
+    }
+}
+
+/// A request to wait, returned by a tool or a middleware.
+///
+/// Ask for an approval or a credential before having any effect: the tool is entered again from
+/// its start, under the same call id.
+#[derive(Debug, Clone)]
+pub struct Wait {
+    pub(crate) kind: WaitKind,
+    pub(crate) metadata: Metadata,
+    pub(crate) expires_in: Option<Duration>,
+    pub(crate) audience: Option<String>,
+    pub(crate) approvers: Approvers,
+}
+
+impl Wait {
+    fn of(kind: WaitKind) -> Self {
+        Self {
+            kind,
+            metadata: Metadata::new(),
+            expires_in: None,
+            audience: None,
+            approvers: Approvers::default(),
+        }
+    }
+
+    /// Waits for a verdict.
+    pub fn approval() -> Self {
+        Self::of(WaitKind::Approval)
+    }
+
+    /// Waits for a result that someone else supplies. Put the job's id in the metadata, and the
+    /// job can [find the call](crate::ledger::CallQuery::metadata) by it.
+    pub fn result() -> Self {
+        Self::of(WaitKind::Result)
+    }
+
+    /// Waits for the principal's credential for `audience`, because it is missing or was refused.
+    pub fn credential(audience: impl Into<String>) -> Self {
+        let audience = audience.into();
+        Self { audience: Some(audience.clone()), ..Self::of(WaitKind::Credential) }
+            .with_metadata("audience", audience)
+    }
+
+    metadata_setters!(metadata);
+
+    /// Ends the call as `expired` if no answer comes in this time.
+    pub fn with_expiry(self, after: Duration) -> Self {
+        Self { expires_in: Some(after), ..self }
+    }
+
+    /// Says who may give the verdict.
+    pub fn with_approvers(self, approvers: Approvers) -> Self {
+        Self { approvers, ..self }
+    }
+
+    /// What the call would wait for.
+    pub fn kind(&self) -> WaitKind {
+        self.kind
+    }
+
+    /// Why it would wait.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+}
+
+/// Who may give a verdict. By default it is anyone who may approve calls.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Approvers {
+    users: Vec<String>,
+    caller: bool,
+}
+
+impl Approvers {
+    /// Only these users. The ledger refuses a verdict that is not [by](crate::Answer::by) one.
+    pub fn only(users: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { users: users.into_iter().map(Into::into).collect(), caller: false }
+    }
+
+    /// Also lets the user whom the call serves confirm it.
+    pub fn with_caller(self, caller: bool) -> Self {
+        Self { caller, ..self }
+    }
+
+    /// The users named, if any.
+    pub fn users(&self) -> &[String] {
+        &self.users
+    }
+
+    /// Whether the user whom the call serves may confirm it.
+    pub fn includes_caller(&self) -> bool {
+        self.caller
+    }
+
+    pub(crate) fn admit(&self, by: Option<&str>, caller: Option<&str>) -> bool {
+        let named =
+            |by| self.users.iter().any(|user| user == by) || (self.caller && caller == Some(by));
+        self.users.is_empty() || by.is_some_and(named)
+    }
+
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// One wait of a call, as recorded.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Waiting {
+    pub(crate) id: WaitId,
+    pub(crate) kind: WaitKind,
+    pub(crate) metadata: Option<Metadata>,
+    pub(crate) since: Timestamp,
+    pub(crate) expires_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) audience: Option<String>,
+    #[serde(default, skip_serializing_if = "Approvers::is_default")]
+    pub(crate) approvers: Approvers,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) definition: Option<ToolDefinition>,
+}
+
+impl Waiting {
+    pub(crate) fn new(wait: Wait, tool: &ToolDefinition, now: Timestamp) -> Self {
+        Self {
+            id: WaitId::mint(now),
+            kind: wait.kind,
+            metadata: Some(wait.metadata).filter(|metadata| !metadata.is_empty()),
+            since: now,
+            expires_at: wait.expires_in.map(|after| now + after),
+            audience: wait.audience,
+            approvers: wait.approvers,
+            definition: (wait.kind == WaitKind::Approval).then(|| tool.clone()),
+        }
+    }
+
+    /// The id that ties an answer to this wait and no later one.
+    pub fn id(&self) -> WaitId {
+        self.id
+    }
+
+    /// What the call waits for.
+    pub fn kind(&self) -> WaitKind {
+        self.kind
+    }
+
+    /// Why it waits, if that was said.
+    pub fn metadata(&self) -> Option<&Metadata> {
+        self.metadata.as_ref()
+    }
+
+    /// When the wait began.
+    pub fn since(&self) -> Timestamp {
+        self.since
+    }
+
+    /// When the call expires without an answer.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.expires_at
+    }
+
+    /// The audience whose credential is needed.
+    pub fn audience(&self) -> Option<&str> {
+        self.audience.as_deref()
+    }
+
+    /// Who may give the verdict.
+    pub fn approvers(&self) -> &Approvers {
+        &self.approvers
+    }
+
+    /// The tool as it was when approval was asked. If it changes, approval is asked again.
+    pub fn definition(&self) -> Option<&ToolDefinition> {
+        self.definition.as_ref()
+    }
+}
