@@ -1,1 +1,36 @@
-//! Stored and exchanged credentials for Callsign.
+//! Credentials for Callsign: secrets given with a run, environment variables, an encrypted vault
+//! in the ledger, OAuth refresh and RFC 8693 token exchange.
+//!
+//! ```
+//! use callsign::{Context, Credentials, Ledger, Principal};
+//! use callsign_vault::{Token, Vault, VaultKey};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), callsign::BoxError> {
+//! # let folder = tempfile::tempdir()?;
+//! # let key_file = folder.path().join("vault.key");
+//! let vault = Vault::builder(Ledger::in_memory(), VaultKey::file(key_file)).build()?;
+//! let ada = Principal::new("ada");
+//! vault.set(&ada, "crm", Token::new("a-token")).await?;
+//!
+//! assert!(vault.resolve(&Context::new().with_principal(ada), "crm").await?.is_some());
+//! assert!(vault.resolve(&Context::new(), "crm").await?.is_none());
+//! # Ok(()) }
+//! ```
+
+mod config;
+mod error;
+mod key;
+mod memory;
+mod oauth;
+mod record;
+mod refresh;
+mod resolve;
+mod token;
+mod vault;
+
+pub use self::config::{ConfigError, CredentialConfig, OAuthConfig};
+pub use self::error::{VaultError, VaultErrorKind};
+pub use self::key::VaultKey;
+pub use self::record::Entry;
+pub use self::token::Token;
+pub use self::vault::{Vault, VaultBuilder};

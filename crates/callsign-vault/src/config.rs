@@ -1,0 +1,202 @@
+//! Where each audience's credential comes from.
+
+use std::collections::BTreeMap;
+
+use callsign::Secret;
+use serde::Deserialize;
+use url::{Host, Url};
+
+/// The settings of one audience: a `[credentials.NAME]` table. An audience without any is per-user.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct CredentialConfig {
+    pub(crate) shared: bool,
+    pub(crate) env: Option<String>,
+    pub(crate) oauth: Option<OAuthConfig>,
+}
+
+impl CredentialConfig {
+    /// Each principal has a credential of their own.
+    pub fn per_user() -> Self {
+        Self::default()
+    }
+
+    /// All principals use one credential, and never their own.
+    pub fn shared() -> Self {
+        Self { shared: true, ..Self::default() }
+    }
+
+    /// A shared credential in an environment variable, which is read at each use.
+    pub fn from_env(variable: impl Into<String>) -> Self {
+        Self { env: Some(variable.into()), ..Self::shared() }
+    }
+
+    /// Sets the authorization server that renews or issues the audience's tokens.
+    pub fn with_oauth(self, oauth: OAuthConfig) -> Self {
+        Self { oauth: Some(oauth), ..self }
+    }
+
+    /// The audience whose credential is exchanged for this one's.
+    pub(crate) fn subject(&self) -> Option<&str> {
+        self.oauth.as_ref()?.exchange.as_deref()
+    }
+
+    pub(crate) fn check(
+        &self,
+        name: &str,
+        all: &BTreeMap<String, Self>,
+    ) -> Result<(), ConfigError> {
+        let refuse = |key, problem| Err(ConfigError { audience: name.to_owned(), key, problem });
+        let is_variable = |name: &String| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let not_a_variable = "must be the name of an environment variable, not the secret itself";
+        if !self.env.iter().all(is_variable) {
+            return refuse("env", not_a_variable);
+        }
+        if self.env.is_some() && !self.shared {
+            return refuse(
+                "env",
+                "gives all users the same credential: say so with `shared = true`",
+            );
+        }
+        let Some(oauth) = &self.oauth else { return Ok(()) };
+        if self.env.is_some() {
+            return refuse("env", "and `oauth` both give the credential: keep one");
+        }
+        if !oauth.client_secret_env.iter().all(is_variable) {
+            return refuse("oauth.client_secret_env", not_a_variable);
+        }
+        if !(oauth.is_local() || oauth.url().is_some_and(|url| url.scheme() == "https")) {
+            return refuse(
+                "oauth.token_url",
+                "must be an https:// URL without a password, or http:// on this machine",
+            );
+        }
+        let per_user = Self::default();
+        match self.subject().map(|subject| all.get(subject).unwrap_or(&per_user)) {
+            Some(subject) if subject.subject().is_some() => {
+                refuse("oauth.exchange", "names an audience that is itself obtained by exchange")
+            }
+            Some(subject) if subject.shared != self.shared => refuse(
+                "oauth.exchange",
+                "must name a shared audience if this one is shared, and else a per-user one",
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// How to ask an authorization server for tokens: a `[credentials.NAME.oauth]` table.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct OAuthConfig {
+    token_url: String,
+    pub(crate) client_id: String,
+    #[serde(skip)]
+    pub(crate) client_secret: Option<Secret>,
+    pub(crate) client_secret_env: Option<String>,
+    #[serde(default)]
+    pub(crate) client_secret_in_body: bool,
+    pub(crate) scope: Option<String>,
+    pub(crate) resource: Option<String>,
+    pub(crate) audience: Option<String>,
+    exchange: Option<String>,
+    pub(crate) subject_token_type: Option<String>,
+}
+
+impl OAuthConfig {
+    /// A public client of the token endpoint at `token_url`, which renews stored refresh tokens.
+    pub fn new(token_url: impl Into<String>, client_id: impl Into<String>) -> Self {
+        Self {
+            token_url: token_url.into(),
+            client_id: client_id.into(),
+            client_secret: None,
+            client_secret_env: None,
+            client_secret_in_body: false,
+            scope: None,
+            resource: None,
+            audience: None,
+            exchange: None,
+            subject_token_type: None,
+        }
+    }
+
+    /// Sets the client's secret.
+    pub fn with_client_secret(self, secret: impl Into<Secret>) -> Self {
+        Self { client_secret: Some(secret.into()), client_secret_env: None, ..self }
+    }
+
+    /// Reads the client's secret from an environment variable at each use.
+    pub fn with_client_secret_env(self, variable: impl Into<String>) -> Self {
+        Self { client_secret: None, client_secret_env: Some(variable.into()), ..self }
+    }
+
+    /// Sends the client's secret in the body (`client_secret_post`), and not by HTTP Basic.
+    pub fn with_client_secret_in_body(self, in_body: bool) -> Self {
+        Self { client_secret_in_body: in_body, ..self }
+    }
+
+    /// Sets the scopes to ask for, with spaces between them.
+    pub fn with_scope(self, scope: impl Into<String>) -> Self {
+        Self { scope: Some(scope.into()), ..self }
+    }
+
+    /// Sets the URL of the service that the token is for (RFC 8707).
+    pub fn with_resource(self, resource: impl Into<String>) -> Self {
+        Self { resource: Some(resource.into()), ..self }
+    }
+
+    /// Sets the authorization server's name for the service that the token is for.
+    pub fn with_audience(self, audience: impl Into<String>) -> Self {
+        Self { audience: Some(audience.into()), ..self }
+    }
+
+    /// Obtains tokens in exchange for the credential of the audience `subject` (RFC 8693).
+    pub fn with_exchange(self, subject: impl Into<String>) -> Self {
+        Self { exchange: Some(subject.into()), ..self }
+    }
+
+    /// Sets the URN of the type of the token that is exchanged. The default is an access token's.
+    pub fn with_subject_token_type(self, urn: impl Into<String>) -> Self {
+        Self { subject_token_type: Some(urn.into()), ..self }
+    }
+
+    pub(crate) fn url(&self) -> Option<Url> {
+        Url::parse(&self.token_url)
+            .ok()
+            .filter(|url| url.username().is_empty() && url.password().is_none())
+    }
+
+    /// Whether the endpoint is plain HTTP on this machine.
+    pub(crate) fn is_local(&self) -> bool {
+        self.url().filter(|url| url.scheme() == "http").is_some_and(|url| match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        })
+    }
+}
+
+/// An audience's settings are not valid.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("in the credential {audience:?}, `{key}` {problem}")]
+pub struct ConfigError {
+    audience: String,
+    key: &'static str,
+    problem: &'static str,
+}
+
+impl ConfigError {
+    /// The audience whose table is at fault.
+    pub fn audience(&self) -> &str {
+        &self.audience
+    }
+
+    /// The key that is at fault, such as `oauth.token_url`.
+    pub fn key(&self) -> &str {
+        self.key
+    }
+}

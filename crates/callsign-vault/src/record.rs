@@ -1,0 +1,256 @@
+//! Secrets as the ledger holds them.
+
+use std::fmt;
+
+use callsign::internal::Expect;
+use callsign::{Ledger, Principal, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use crate::key::Cipher;
+use crate::{Token, VaultError, VaultErrorKind, VaultKey};
+
+const TABLE: &str = "secrets";
+const VERSION: u32 = 1;
+
+/// Whose secret it is, and for what.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Slot {
+    pub(crate) audience: String,
+    /// `None` for the one secret of a shared audience.
+    pub(crate) principal: Option<Principal>,
+}
+
+impl Slot {
+    fn prefix(principal: Option<&Principal>) -> String {
+        principal.map_or_else(|| "*".to_owned(), Principal::key)
+    }
+
+    fn key(&self) -> String {
+        Self::prefix(self.principal.as_ref()) + &self.audience
+    }
+
+    /// What a sealed token is bound to, so that it opens for no other principal, audience or use.
+    fn place(&self, field: &str) -> String {
+        format!("callsign vault {VERSION} {field} {}", self.key())
+    }
+}
+
+/// What a vault tells of a stored secret: all but the secret.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    slot: Slot,
+    stored_at: Timestamp,
+    expires_at: Option<Timestamp>,
+    refreshable: bool,
+}
+
+impl Entry {
+    /// The audience that it is for.
+    pub fn audience(&self) -> &str {
+        &self.slot.audience
+    }
+
+    /// Whose it is. The secret of a shared audience is nobody's.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.slot.principal.as_ref()
+    }
+
+    /// When it was set or last renewed.
+    pub fn stored_at(&self) -> Timestamp {
+        self.stored_at
+    }
+
+    /// When its access token expires, if that is known.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.expires_at
+    }
+
+    /// Whether it has a refresh token.
+    pub fn is_refreshable(&self) -> bool {
+        self.refreshable
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    version: u32,
+    slot: Slot,
+    key_id: String,
+    access: Option<String>,
+    refresh: Option<String>,
+    pub(crate) stored_at: Timestamp,
+    pub(crate) expires_at: Option<Timestamp>,
+    pub(crate) renew_at: Option<Timestamp>,
+    /// Until then, some process is using the refresh token and no other may.
+    pub(crate) claimed_until: Option<Timestamp>,
+}
+
+impl Record {
+    fn decode(bytes: &[u8]) -> Result<Self, VaultError> {
+        let damaged = |problem| {
+            VaultError::new(VaultErrorKind::Damaged, format!("a stored secret {problem}"))
+        };
+        let value: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
+        if value["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
+            return Err(damaged("was written by a later release of Callsign"));
+        }
+        serde_json::from_value(value).map_err(|_| damaged("is damaged: set it again, or remove it"))
+    }
+
+    pub(crate) fn is_claimed(&self) -> bool {
+        self.claimed_until.is_some_and(|until| Timestamp::now() < until)
+    }
+
+    /// The record of a token that must not be handed out again.
+    pub(crate) fn expired(self) -> Self {
+        let now = Some(Timestamp::now());
+        Self { access: None, expires_at: now, renew_at: now, ..self }
+    }
+
+    pub(crate) fn without_refresh(self) -> Self {
+        Self { refresh: None, ..self }
+    }
+}
+
+/// A record as it was read.
+pub(crate) struct Stored {
+    pub(crate) record: Record,
+    pub(crate) token: Token,
+    pub(crate) bytes: Vec<u8>,
+}
+
+pub(crate) struct Records {
+    pub(crate) ledger: Ledger,
+    key: VaultKey,
+    cipher: OnceCell<Cipher>,
+}
+
+impl Records {
+    pub(crate) fn new(ledger: Ledger, key: VaultKey) -> Self {
+        Self { ledger, key, cipher: OnceCell::new() }
+    }
+
+    async fn load_key(&self, create: bool) -> Result<Cipher, VaultError> {
+        let key = self.key.clone();
+        tokio::task::spawn_blocking(move || key.load(create))
+            .await
+            .map_err(|error| self.key.error(error))?
+    }
+
+    fn check_key(&self, cipher: &Cipher, record: &Record) -> Result<(), VaultError> {
+        let same = record.key_id == cipher.id;
+        same.then_some(()).ok_or_else(|| {
+            self.key.error("is not the one that this ledger's secrets were stored with")
+        })
+    }
+
+    /// The key for a new secret. Beside secrets that exist, no new or other key is taken up: part
+    /// of the vault would be unreadable with either.
+    async fn cipher_to_write(&self) -> Result<&Cipher, VaultError> {
+        let load = async || {
+            let stored = self.ledger.store().scan(TABLE, "").await?;
+            let other = stored.iter().find_map(|(_, bytes)| Record::decode(bytes).ok());
+            let cipher = self.load_key(other.is_none()).await?;
+            other.iter().try_for_each(|record| self.check_key(&cipher, record)).map(|()| cipher)
+        };
+        self.cipher.get_or_try_init(load).await
+    }
+
+    pub(crate) async fn read(&self, slot: &Slot) -> Result<Option<Stored>, VaultError> {
+        let Some(bytes) = self.ledger.store().get(TABLE, &slot.key()).await? else {
+            return Ok(None);
+        };
+        let record = Record::decode(&bytes)?;
+        let load = async || {
+            self.load_key(false)
+                .await
+                .and_then(|cipher| self.check_key(&cipher, &record).map(|()| cipher))
+        };
+        let cipher = self.cipher.get_or_try_init(load).await?;
+        self.check_key(cipher, &record)?;
+        let open = |sealed: &Option<String>, field| {
+            let problem = || {
+                format!(
+                    "the stored secret for {:?} was changed or moved: set it again",
+                    slot.audience
+                )
+            };
+            let secret = sealed.as_ref().map(|sealed| cipher.open(sealed, &slot.place(field)));
+            secret
+                .map(|secret| {
+                    secret.ok_or_else(|| VaultError::new(VaultErrorKind::Damaged, problem()))
+                })
+                .transpose()
+        };
+        let (access, refresh) =
+            (open(&record.access, "access")?, open(&record.refresh, "refresh")?);
+        Ok(Some(Stored {
+            token: Token { access, refresh, expires_at: record.expires_at },
+            record,
+            bytes,
+        }))
+    }
+
+    pub(crate) async fn seal(&self, slot: &Slot, token: &Token) -> Result<Record, VaultError> {
+        let cipher = self.cipher_to_write().await?;
+        let seal = |secret: Option<_>, field| {
+            secret.map(|secret| cipher.seal(secret, &slot.place(field))).transpose()
+        };
+        Ok(Record {
+            version: VERSION,
+            slot: slot.clone(),
+            key_id: cipher.id.clone(),
+            access: seal(token.access.as_ref(), "access")?,
+            refresh: seal(token.refresh.as_ref(), "refresh")?,
+            stored_at: Timestamp::now(),
+            expires_at: token.expires_at,
+            renew_at: token.renew_at(),
+            claimed_until: None,
+        })
+    }
+
+    /// Writes a record, if what it replaces is still `over`, and gives what was written.
+    pub(crate) async fn write(
+        &self,
+        slot: &Slot,
+        record: &Record,
+        over: Option<&[u8]>,
+    ) -> Result<Option<Vec<u8>>, VaultError> {
+        let bytes = serde_json::to_vec(record)
+            .map_err(|error| VaultError::new(VaultErrorKind::Invalid, error.to_string()))?;
+        let expect = over.map_or(Expect::Any, Expect::Value);
+        Ok(self
+            .ledger
+            .store()
+            .put(TABLE, &slot.key(), Some(&bytes), expect)
+            .await?
+            .then_some(bytes))
+    }
+
+    /// Needs no key, so that a vault whose key is lost can be emptied.
+    pub(crate) async fn remove(&self, slot: &Slot) -> Result<bool, VaultError> {
+        let (store, key) = (self.ledger.store(), slot.key());
+        Ok(store.get(TABLE, &key).await?.is_some()
+            && store.put(TABLE, &key, None, Expect::Any).await?)
+    }
+
+    pub(crate) async fn list(&self, of: Option<&Principal>) -> Result<Vec<Entry>, VaultError> {
+        let prefix = of.map(|principal| Slot::prefix(Some(principal))).unwrap_or_default();
+        let entry = |(_, bytes): (String, Vec<u8>)| {
+            let Record { slot, stored_at, expires_at, refresh, .. } = Record::decode(&bytes)?;
+            Ok(Entry { slot, stored_at, expires_at, refreshable: refresh.is_some() })
+        };
+        let stored = self.ledger.store().scan(TABLE, &prefix).await?;
+        let mut entries = stored.into_iter().map(entry).collect::<Result<Vec<_>, VaultError>>()?;
+        entries.sort_by_key(Entry::stored_at);
+        Ok(entries)
+    }
+}
+
+impl fmt::Debug for Records {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Records").field("key", &self.key).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,6 @@
+//! The vault on an in-memory ledger, with scripted and real authorization servers.
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod oauth;
+mod stored;
+mod support;
