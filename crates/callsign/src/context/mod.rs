@@ -243,7 +243,9 @@ impl Context {
         &self.shared.scrubber
     }
 
-    pub(crate) async fn credential_refused(&self, audience: &str, secret: &Secret) {
+    /// Tells the runtime's [`Credentials`] that `audience` refused a credential.
+    #[doc(hidden)]
+    pub async fn credential_refused(&self, audience: &str, secret: &Secret) {
         if let Some(credentials) = &self.shared.credentials {
             credentials.refused(self, audience, secret).await;
         }

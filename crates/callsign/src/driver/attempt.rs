@@ -193,7 +193,8 @@ impl Setting {
             _ if stage == Stage::Held => return Ok(false),
             Ok(Reply::Suspended) => return Ok(false),
             Ok(Reply::Wait(mut wait)) => {
-                wait.expires_in = wait.expires_in.or(driver.limits.wait);
+                let for_run = driver.journal.read().await?.start.wait_expiry;
+                wait.expires_in = wait.expires_in.or(for_run).or(driver.limits.wait);
                 scrubber.scrub(&mut wait.metadata);
                 arguments = arguments.filter(|_| attempt.approvals().next().is_none());
                 scrubber.scrub(&mut arguments);

@@ -173,6 +173,9 @@ pub struct RunStart {
     pub instructions: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub client_tools: Vec<ToolDefinition>,
+    /// The expiry of waits that set none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_expiry: Option<std::time::Duration>,
 }
 
 /// What the runtime adds to a call as the model made it.

@@ -106,10 +106,7 @@ impl Runtime {
     /// The tools that can be [submitted](Self::submit) in a context, under the names to call them
     /// by. One that the rules always deny is left out.
     pub async fn tools(&self, context: &Context) -> Vec<OfferedTool> {
-        let mut recorded = self.0.context.recorded().clone();
-        recorded.overlay(context.recorded());
-        recorded.principal = context.principal().clone();
-        let context = self.for_run(context.clone().with_recorded(&recorded));
+        let context = self.context_for(context.clone());
         let mut tools =
             self.0.toolbox.catalog(&context, &BTreeMap::new(), Vec::new()).await.offered;
         tools.retain(|tool| !self.0.rules.always_deny(tool.definition()));
@@ -134,6 +131,15 @@ impl Runtime {
         self.0.closing.cancel();
         self.0.drivers.close();
         self.0.drivers.wait().await;
+    }
+
+    /// The context as a run would have it, for work outside one.
+    #[doc(hidden)]
+    pub fn context_for(&self, context: Context) -> Context {
+        let mut recorded = self.0.context.recorded().clone();
+        recorded.overlay(context.recorded());
+        recorded.principal = context.principal().clone();
+        self.for_run(context.with_recorded(&recorded))
     }
 
     fn agent(&self, name: &str) -> Result<Agent, RunError> {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 
 use super::start::Work;
@@ -19,6 +21,7 @@ pub struct RunRequest {
     pub(super) key: Option<String>,
     pub(super) instructions: Option<String>,
     pub(super) client_tools: Vec<ToolDefinition>,
+    pub(super) wait_expiry: Option<Duration>,
     pub(super) record_only: bool,
 }
 
@@ -32,6 +35,7 @@ impl RunRequest {
             key: None,
             instructions: None,
             client_tools: Vec::new(),
+            wait_expiry: None,
             record_only: false,
         }
     }
@@ -64,8 +68,15 @@ impl RunRequest {
         self
     }
 
-    /// Only records the run, durably, for some driver to [resume](Runtime::resume).
+    /// Sets, for this run, when a wait that has no expiry of its own expires.
+    pub fn wait_expiry(self, after: Duration) -> Self {
+        Self { wait_expiry: Some(after), ..self }
+    }
+
+    /// Only records the run, durably, for some driver to [resume](Runtime::resume). A context with
+    /// secrets is refused, because they would not reach that driver.
     pub async fn record(self) -> Result<Run, RunError> {
+        refuse_secrets(self.context.as_ref())?;
         Self { record_only: true, ..self }.await
     }
 
@@ -78,6 +89,14 @@ impl RunRequest {
         let (runtime, context) = (self.runtime.clone(), self.context.take());
         RunStream::spawn(&runtime, context, streamed, |context, link| self.start(context, link))
     }
+}
+
+fn refuse_secrets(context: Option<&Context>) -> Result<(), RunError> {
+    context.and_then(|context| context.secret_audiences().next()).map_or(Ok(()), |audience| {
+        Err(RunError::Invalid(format!(
+            "the secret for {audience:?} would stay in this process, and another will drive the run: keep it in a vault"
+        )))
+    })
 }
 
 impl IntoFuture for RunRequest {
@@ -98,11 +117,19 @@ pub struct ResumeRequest {
     context: Option<Context>,
     pub(super) patient: bool,
     pub(super) only: Option<Step>,
+    pub(super) record_only: bool,
 }
 
 impl ResumeRequest {
     pub(super) fn new(runtime: &Runtime, run: RunId) -> Self {
-        Self { runtime: runtime.clone(), run, context: None, patient: false, only: None }
+        Self {
+            runtime: runtime.clone(),
+            run,
+            context: None,
+            patient: false,
+            only: None,
+            record_only: false,
+        }
     }
 
     /// Gives secrets and dependencies again, and new values for later calls. The principal may be
@@ -120,6 +147,13 @@ impl ResumeRequest {
     #[doc(hidden)]
     pub fn only(self, step: Step) -> Self {
         Self { only: Some(step), ..self }
+    }
+
+    /// Only records the new context values, and any credentials that can now be had, for some
+    /// driver to go on with. A context with secrets is refused.
+    pub async fn record(self) -> Result<Run, RunError> {
+        refuse_secrets(self.context.as_ref())?;
+        Self { record_only: true, ..self }.await
     }
 
     /// Goes on with the run, and gives its events as they happen.

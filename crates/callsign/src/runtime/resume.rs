@@ -103,7 +103,8 @@ impl ResumeRequest {
             Ok::<_, RunError>(event.into_iter().collect())
         });
         resumed.await?;
-        if idle {
+        if idle || self.record_only {
+            journal.sync().await?;
             return Ok(journal.take_run().await?);
         }
 

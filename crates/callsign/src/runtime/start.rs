@@ -27,6 +27,7 @@ impl RunRequest {
             key,
             mut instructions,
             client_tools,
+            wait_expiry,
             record_only,
             ..
         } = self;
@@ -86,6 +87,7 @@ impl RunRequest {
             input,
             instructions,
             client_tools,
+            wait_expiry,
         });
         let (mut events, mut catalog) = (vec![Event::RunStarted(start.clone())], None);
         if let Some(parts) = &parts {
