@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use callsign::model::{ModelErrorKind, ModelRequest};
+use callsign::telemetry::TraceParent;
 use callsign::{Context, Secret};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
@@ -13,8 +14,9 @@ use crate::{Api, ConfigError, ModelConfig, RequestOptions};
 
 /// The revision that the wire types of `wire::anthropic` follow.
 const ANTHROPIC_VERSION: &str = "2026-10-21";
-/// A header's value that is shorter is taken for a setting, and is not hidden in errors.
-const MIN_SECRET_HEADER_BYTES: usize = 12;
+/// Shorter text is taken for a setting or a placeholder, such as the key `ollama`, and hiding it
+/// would damage ordinary text.
+pub(crate) const MIN_SECRET_BYTES: usize = 12;
 
 #[derive(Debug)]
 pub(crate) enum KeySource {
@@ -155,6 +157,7 @@ fn shared(config: &ModelConfig, request: &ModelRequest<'_>) -> Vec<(&'static str
         .collect();
     [
         ("traceparent", context.trace_parent().map(ToString::to_string)),
+        ("tracestate", context.trace_parent().and_then(TraceParent::state).map(str::to_owned)),
         ("callsign-run-id", request.run_id().map(|id| id.to_string())),
         ("callsign-principal", config.share_principal.then(|| ascii_json(context.principal()))),
         ("callsign-context", (!values.is_empty()).then(|| ascii_json(&values))),
@@ -179,7 +182,7 @@ pub(crate) fn scrub(text: &str, config: &ModelConfig, options: &RequestOptions) 
     // The last word, because a server may echo a token without its scheme.
     let tokens = values.filter_map(|value| value.expose().split_whitespace().last());
     let key = options.api_key.iter().map(|key| key.expose().trim()).filter(|key| key.len() >= 4);
-    key.chain(tokens.filter(|token| token.len() >= MIN_SECRET_HEADER_BYTES)).fold(
+    key.chain(tokens.filter(|token| token.len() >= MIN_SECRET_BYTES)).fold(
         text.to_owned(),
         |text, secret| {
             text.replace(secret, "[secret]").replace(&secret.replace('/', "\\/"), "[secret]")

@@ -28,3 +28,7 @@ pub use self::config::{ConfigError, ModelConfig};
 pub use self::fallback::Fallback;
 pub use self::hook::RequestOptions;
 pub use self::model::HttpModel;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/models.md")]
+struct Page;

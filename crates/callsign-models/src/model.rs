@@ -106,6 +106,11 @@ impl HttpModel {
         if options.api_key.is_none() {
             options.api_key = self.inner.key.key(context).await.map_err(explain)?;
         }
+        if let Some(key) =
+            options.api_key.as_ref().filter(|key| key.expose().len() >= headers::MIN_SECRET_BYTES)
+        {
+            context.protect(key);
+        }
         Ok(options)
     }
 

@@ -34,3 +34,7 @@ pub use self::key::VaultKey;
 pub use self::record::Entry;
 pub use self::token::Token;
 pub use self::vault::{Vault, VaultBuilder};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/credentials.md")]
+struct Page;

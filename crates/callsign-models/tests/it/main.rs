@@ -10,5 +10,6 @@ mod provider_schemas;
 mod provider_settings;
 mod provider_signatures;
 mod provider_traffic;
+mod runs;
 mod server;
 mod support;

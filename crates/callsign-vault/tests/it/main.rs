@@ -2,5 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod oauth;
+mod runs;
 mod stored;
 mod support;
