@@ -43,12 +43,12 @@ impl Api {
         }
     }
 
-    pub(crate) fn format(self) -> &'static dyn Format {
+    pub(crate) fn format(self) -> &'static Format {
         match self {
-            Self::OpenAiChat => &wire::Chat,
-            Self::OpenAiResponses => &wire::Responses,
-            Self::Anthropic => &wire::Anthropic,
-            Self::Gemini => &wire::Gemini,
+            Self::OpenAiChat => &wire::CHAT,
+            Self::OpenAiResponses => &wire::RESPONSES,
+            Self::Anthropic => &wire::ANTHROPIC,
+            Self::Gemini => &wire::GEMINI,
         }
     }
 

@@ -58,12 +58,16 @@ impl KeySource {
             })?,
         };
         let missing = || {
-            Failure::new(
-                ModelErrorKind::Authentication,
-                format!("no key: {} is not set", self.describe()),
-            )
+            Failure::new(ModelErrorKind::Authentication, format!("no key in {}", self.describe()))
         };
         key.map(Some).ok_or_else(missing)
+    }
+
+    /// Reports that a key was refused, and says whether there is another now.
+    pub(crate) async fn renew(&self, context: &Context, refused: &Secret) -> bool {
+        let Self::Credential(audience) = self else { return false };
+        context.credential_refused(audience, refused).await;
+        matches!(context.credential(audience).await, Ok(Some(key)) if key.expose() != refused.expose())
     }
 
     pub(crate) fn describe(&self) -> String {

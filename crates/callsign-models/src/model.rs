@@ -174,10 +174,10 @@ impl Model for HttpModel {
     }
 
     async fn respond(&self, request: ModelRequest<'_>) -> Result<ModelResponse, ModelError> {
-        let Inner { config, endpoint, .. } = &*self.inner;
+        let Inner { config, endpoint, key, .. } = &*self.inner;
         let (context, format) = (request.context(), config.api.format());
         let prompt = Prompt::new(config, endpoint, &request);
-        let mut body = format.write(&prompt);
+        let mut body = (format.write)(&prompt);
         body.merge(&config.extra_body);
         let body = Bytes::from(body.to_string());
         let listener = Listener::new(request);
@@ -186,6 +186,7 @@ impl Model for HttpModel {
             .with_max_delay(LONGEST_BACKOFF)
             .with_max_times(config.retries.unwrap_or(RETRIES) as usize)
             .build();
+        let mut may_renew = true;
         loop {
             let options = self.options(context).await?;
             let attempt = async {
@@ -200,6 +201,13 @@ impl Model for HttpModel {
                 Ok(turn) => return Ok(turn.into_response(&prompt)),
                 Err(failure) => failure,
             };
+            if failure.status == Some(StatusCode::UNAUTHORIZED)
+                && let Some(refused) = &options.api_key
+                && std::mem::take(&mut may_renew)
+                && key.renew(context, refused).await
+            {
+                continue;
+            }
             let error = self.explain(&failure, context, &options);
             let wait = waits.next().map(|backoff| failure.retry_after.unwrap_or(backoff)).filter(
                 |&wait| {

@@ -60,7 +60,7 @@ pub(crate) async fn accepted(response: Response, timeout: Duration) -> Result<Re
 pub(crate) async fn turn(
     response: Response,
     timeout: Duration,
-    format: &dyn Format,
+    format: &Format,
     prompt: &Prompt<'_>,
     listener: &Listener<'_>,
 ) -> Result<Turn, Failure> {
@@ -75,14 +75,14 @@ pub(crate) async fn turn(
     if !(media_type.contains("event-stream") || prompt.stream && !media_type.contains("json")) {
         let body = String::from_utf8(whole(response, timeout, MAX_ANSWER_BYTES).await?)
             .map_err(Failure::malformed)?;
-        return format.read(body.trim_start_matches('\u{feff}'), prompt);
+        return (format.read)(body.trim_start_matches('\u{feff}'), prompt);
     }
 
     // Some servers leave out the blank line that ends their last event.
     let end = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
     let mut events =
         pin!(SseByteStream::new(pieces(response, timeout, MAX_ANSWER_BYTES).chain(end)));
-    let mut assembler = format.assembler();
+    let mut assembler = (format.assembler)();
     while let Some(event) = events.try_next().await.map_err(undecodable)? {
         let Some(data) = event.data.as_deref().map(str::trim).filter(|data| !data.is_empty())
         else {

@@ -11,13 +11,13 @@ mod responses;
 mod schema;
 mod turn;
 
-pub(crate) use self::anthropic::Anthropic;
-pub(crate) use self::chat::Chat;
-pub(crate) use self::gemini::Gemini;
+pub(crate) use self::anthropic::ANTHROPIC;
+pub(crate) use self::chat::CHAT;
+pub(crate) use self::gemini::GEMINI;
 use self::names::Rule;
 use self::node::Node;
 pub(crate) use self::prompt::Prompt;
-pub(crate) use self::responses::Responses;
+pub(crate) use self::responses::RESPONSES;
 pub(crate) use self::turn::Turn;
 use crate::failure::Failure;
 
@@ -31,16 +31,13 @@ pub(crate) struct Limits {
 
 const USUAL_IMAGES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-pub(crate) trait Format: Sync {
-    fn limits(&self) -> &'static Limits;
-
-    /// The body of a request.
-    fn write<'a>(&self, prompt: &'a Prompt<'a>) -> Node<'a>;
-
+pub(crate) struct Format {
+    limits: Limits,
+    /// Makes the body of a request.
+    pub(crate) write: for<'a> fn(&'a Prompt<'a>) -> Node<'a>,
     /// Reads an answer that is not streamed.
-    fn read(&self, body: &str, prompt: &Prompt<'_>) -> Result<Turn, Failure>;
-
-    fn assembler(&self) -> Box<dyn Assembler>;
+    pub(crate) read: fn(&str, &Prompt<'_>) -> Result<Turn, Failure>,
+    pub(crate) assembler: fn() -> Box<dyn Assembler>,
 }
 
 /// Puts a turn together from the events of a stream.

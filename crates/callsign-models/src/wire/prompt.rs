@@ -31,7 +31,7 @@ impl<'a> Prompt<'a> {
         endpoint: &'a Endpoint,
         request: &ModelRequest<'a>,
     ) -> Self {
-        let (limits, tools) = (config.api.format().limits(), request.tools());
+        let (limits, tools) = (&config.api.format().limits, request.tools());
         let steps = history::steps(request.messages(), limits, &endpoint.issuer);
         let mut names = Names::default();
         names.extend(tools.iter().map(OfferedTool::name), &limits.names);

@@ -1,7 +1,10 @@
 //! The providers inside a runtime.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use callsign::{
-    Agent, Call, Context, Ledger, Output, Principal, Reply, RunState, Runtime, Wait, tool,
+    Agent, BoxError, Call, Context, Credentials, Ledger, Output, Principal, Reply, RunState,
+    Runtime, Secret, Wait, tool,
 };
 use callsign_models::{Api, HttpModel};
 use serde_json::{Value, json};
@@ -99,4 +102,41 @@ async fn a_key_that_the_model_repeats_is_not_recorded() {
         runtime(&Ledger::in_memory(), model).run("a", "Hi").await.unwrap().text().unwrap(),
         "[secret]"
     );
+}
+
+/// Hands out a new key after each refusal.
+#[derive(Default)]
+struct Rotating(AtomicUsize);
+
+impl Credentials for Rotating {
+    async fn resolve(&self, _: &Context, _: &str) -> Result<Option<Secret>, BoxError> {
+        Ok(Some(format!("key-{}", self.0.load(Ordering::SeqCst)).into()))
+    }
+
+    async fn refused(&self, _: &Context, _: &str, _: &Secret) {
+        self.0.fetch_add(1, Ordering::SeqCst);
+    }
+}
+
+#[tokio::test]
+async fn a_refused_credential_is_renewed_once() {
+    let (api, refusal) = (Api::Anthropic, crate::server::Reply::json(401, ""));
+    for (second, state) in [
+        (Answer::text("ok").reply(api, false), RunState::Completed),
+        (refusal.clone(), RunState::Failed),
+    ] {
+        let server = Server::start([refusal.clone(), second]).await;
+        let agent = Agent::builder("a", server.config(api).with_credential("llm").build().unwrap());
+        let runtime = Runtime::builder("tests")
+            .credentials(Rotating::default())
+            .agent(agent.build().unwrap());
+        assert_eq!(runtime.build().unwrap().run("a", "Hi").await.unwrap().state(), state);
+        assert!(
+            server
+                .requests()
+                .iter()
+                .map(|sent| sent.header("x-api-key").unwrap())
+                .eq(["key-0", "key-1"])
+        );
+    }
 }

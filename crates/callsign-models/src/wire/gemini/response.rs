@@ -71,6 +71,13 @@ pub(super) struct Draft {
     finished: bool,
 }
 
+/// A whole answer is a stream of one event.
+pub(super) fn read(body: &str, prompt: &Prompt<'_>) -> Result<Turn, Failure> {
+    let mut draft = Box::<Draft>::default();
+    draft.push(body, prompt)?;
+    draft.finish(prompt)
+}
+
 impl Draft {
     /// Takes a part, and gives its text.
     fn add(&mut self, raw: Json) -> Result<String, Failure> {

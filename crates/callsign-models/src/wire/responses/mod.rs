@@ -4,32 +4,16 @@ mod request;
 mod response;
 
 use super::schema::Dialect;
-use super::{Assembler, Format, Limits, Node, Prompt, Rule, Turn, USUAL_IMAGES};
-use crate::failure::Failure;
+use super::{Format, Limits, Rule, USUAL_IMAGES};
 
-const LIMITS: Limits = Limits {
-    names: Rule::plain(64),
-    ids: Rule::plain(64),
-    schemas: Dialect::OpenAi,
-    images: USUAL_IMAGES,
+pub(crate) static RESPONSES: Format = Format {
+    limits: Limits {
+        names: Rule::plain(64),
+        ids: Rule::plain(64),
+        schemas: Dialect::OpenAi,
+        images: USUAL_IMAGES,
+    },
+    write: request::write,
+    read: |body, _| response::read(body),
+    assembler: || Box::<response::Events>::default(),
 };
-
-pub(crate) struct Responses;
-
-impl Format for Responses {
-    fn limits(&self) -> &'static Limits {
-        &LIMITS
-    }
-
-    fn write<'a>(&self, prompt: &'a Prompt<'a>) -> Node<'a> {
-        request::write(prompt)
-    }
-
-    fn read(&self, body: &str, _: &Prompt<'_>) -> Result<Turn, Failure> {
-        response::read(body)
-    }
-
-    fn assembler(&self) -> Box<dyn Assembler> {
-        Box::<response::Events>::default()
-    }
-}
