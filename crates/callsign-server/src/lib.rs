@@ -1,1 +1,24 @@
-//! The HTTP API, sign-in and inbox of Callsign.
+//! The HTTP API, sign-in and inbox of Callsign: what `callsign serve` runs.
+//!
+//! ```no_run
+//! # async fn serve(runtime: callsign::Runtime) -> Result<(), callsign::BoxError> {
+//! let server = callsign_server::Server::builder(runtime).bind().await?;
+//! println!("Sign in at {}", server.sign_in_link().await?);
+//! server.serve(std::future::pending()).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+#![allow(dead_code, reason = "the routes are not all here yet")]
+
+mod access;
+mod app;
+mod auth;
+mod config;
+mod error;
+mod inbox;
+mod server;
+
+pub use self::auth::{ApiKey, ApiKeys, NewKey, Role};
+pub use self::config::ServerConfig;
+pub use self::server::{ServeError, Server, ServerBuilder};

@@ -1,0 +1,150 @@
+//! Who is asking, and what they may do.
+
+use std::fmt;
+use std::str::FromStr;
+
+use callsign::Principal;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Digest;
+use crate::error::ApiError;
+
+const MAX_NAME_BYTES: usize = 256;
+
+/// What someone may do, within their tenant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Starts runs, and sees their own.
+    Caller,
+    /// Sees everyone's calls, and decides them.
+    Approver,
+    /// Does both, cancels anyone's run, and manages keys.
+    Admin,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Role {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(text.into_deserializer())
+    }
+}
+
+/// Someone who has signed in. It serializes, so that a session can keep it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) user: String,
+    /// Those with no tenant are a tenant of their own.
+    pub(crate) tenant: Option<String>,
+    pub(crate) roles: Vec<Role>,
+    /// May act as an end user whom it names.
+    pub(crate) delegate: bool,
+    /// An operator, whose roles hold in every tenant.
+    pub(crate) all_tenants: bool,
+    pub(crate) source: Source,
+}
+
+/// What an identity was proved with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Source {
+    /// The admin token that has this digest.
+    Token(Digest),
+    /// The API key that has this id.
+    Key(String),
+    Oidc,
+}
+
+impl Identity {
+    /// A user who is confined to one tenant and acts only as themselves.
+    pub(crate) fn new(
+        user: String,
+        tenant: Option<String>,
+        roles: Vec<Role>,
+        source: Source,
+    ) -> Self {
+        Self { user, tenant, roles, delegate: false, all_tenants: false, source }
+    }
+
+    /// The holder of the admin token.
+    pub(crate) fn operator(token: Digest) -> Self {
+        let admin = Self::new("admin".to_owned(), None, vec![Role::Admin], Source::Token(token));
+        Self { delegate: true, all_tenants: true, ..admin }
+    }
+
+    pub(crate) fn has(&self, role: Role) -> bool {
+        self.roles.iter().any(|&held| held == role || held == Role::Admin)
+    }
+
+    pub(crate) fn require(&self, role: Role) -> Result<(), ApiError> {
+        self.has(role)
+            .then_some(())
+            .ok_or_else(|| ApiError::forbidden(format!("that needs the {role} role")))
+    }
+
+    /// Whom this identity's runs serve.
+    pub(crate) fn principal(&self) -> Principal {
+        self.tenant.iter().fold(Principal::new(&self.user), Principal::with_tenant)
+    }
+
+    /// Whether `principal` is this very user.
+    pub(crate) fn is(&self, principal: &Principal) -> bool {
+        principal.user() == Some(&self.user) && principal.tenant() == self.tenant.as_deref()
+    }
+
+    /// Whether this identity's roles hold in a tenant.
+    pub(crate) fn reaches(&self, tenant: Option<&str>) -> bool {
+        self.all_tenants || self.tenant.as_deref() == tenant
+    }
+
+    /// Whether it may read what was done for `principal`.
+    pub(crate) fn sees(&self, principal: &Principal) -> bool {
+        self.is(principal) || (self.has(Role::Approver) && self.reaches(principal.tenant()))
+    }
+
+    /// This identity acting, with its own roles, as an end user in one tenant.
+    pub(crate) fn acting_as(
+        self,
+        user: Option<&str>,
+        tenant: Option<&str>,
+    ) -> Result<Self, ApiError> {
+        if user.is_none() && tenant.is_none() {
+            return Ok(self);
+        }
+        if !self.delegate {
+            return Err(ApiError::forbidden(
+                "only a key that may delegate can name a user or a tenant",
+            ));
+        }
+        if tenant.is_some() && !self.reaches(tenant) {
+            return Err(ApiError::forbidden("this key cannot act in another tenant"));
+        }
+        [user, tenant].into_iter().flatten().try_for_each(check_name)?;
+        Ok(Self {
+            user: user.map_or(self.user, str::to_owned),
+            tenant: tenant.map(str::to_owned).or(self.tenant),
+            all_tenants: false,
+            ..self
+        })
+    }
+}
+
+/// Refuses what cannot be the name of a user or a tenant.
+pub(crate) fn check_name(name: &str) -> Result<(), ApiError> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        return Err(ApiError::invalid(format!(
+            "the name of a user or a tenant has 1 to {MAX_NAME_BYTES} bytes and no control character"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! The `[server]` table of `callsign.toml`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde::{Deserialize, Deserializer};
+use url::Url;
+
+use crate::auth::oidc::OidcConfig;
+
+/// A server's settings. Deserialize it from the `[server]` table, which `docs/server.md` describes.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerConfig {
+    pub(crate) listen: SocketAddr,
+    pub(crate) public_url: Option<Origin>,
+    pub(crate) oidc: Option<OidcConfig>,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self { listen: (Ipv4Addr::LOCALHOST, 7878).into(), public_url: None, oidc: None }
+    }
+}
+
+impl ServerConfig {
+    /// Sets the address to listen on. With port 0 the system picks one.
+    pub fn with_listen(self, listen: SocketAddr) -> Self {
+        Self { listen, ..self }
+    }
+}
+
+/// A scheme, host and port, with no slash at the end.
+#[derive(Debug, Clone)]
+pub(crate) struct Origin(pub(crate) String);
+
+impl<'de> Deserialize<'de> for Origin {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let url = http_url(deserializer)?;
+        let origin = url.origin().ascii_serialization();
+        if url.as_str().strip_prefix(&origin) != Some("/") {
+            return Err(serde::de::Error::custom(format!("give only the origin, as in {origin}")));
+        }
+        Ok(Self(origin))
+    }
+}
+
+/// Reads an `http` or `https` URL.
+pub(crate) fn http_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Url, D::Error> {
+    let url = Url::parse(&String::deserialize(deserializer)?).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+        serde::de::Error::custom("expected a URL that starts with http:// or https://")
+    })
+}

@@ -1,0 +1,146 @@
+//! Why a request was refused, in the form that OpenAI's clients read.
+
+use axum::Json;
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use callsign::RunError;
+use callsign::ledger::{AnswerError, LedgerError, LedgerErrorKind};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+/// A refusal. Its message is fit to show to whoever made the request.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", .detail.message)]
+pub(crate) struct ApiError {
+    status: StatusCode,
+    detail: Box<ErrorDetail>,
+    headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+/// Why a request was refused.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct ErrorBody {
+    error: ErrorDetail,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub(crate) struct ErrorDetail {
+    message: String,
+    /// The broad class, as OpenAI names it.
+    r#type: &'static str,
+    /// The cause, for programs.
+    code: &'static str,
+    /// The parameter at fault.
+    param: Option<String>,
+}
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        let r#type = match status.as_u16() {
+            401 => "authentication_error",
+            403 => "permission_error",
+            429 => "rate_limit_error",
+            500.. => "server_error",
+            _ => "invalid_request_error",
+        };
+        let detail = Box::new(ErrorDetail { message: message.into(), r#type, code, param: None });
+        Self { status, detail, headers: Vec::new() }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
+    }
+
+    pub(crate) fn unauthenticated(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthenticated", message)
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", message)
+    }
+
+    /// There is no such thing, or none that the requester may know of.
+    pub(crate) fn not_found(kind: &str, id: impl std::fmt::Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", format!("there is no {kind} {id}"))
+    }
+
+    pub(crate) fn conflict(code: &'static str, message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, code, message)
+    }
+
+    /// A fault that is not the requester's. The cause goes to the log alone.
+    pub(crate) fn unavailable(what: &str, cause: impl std::fmt::Display) -> Self {
+        tracing::error!(%cause, "{what} is unavailable");
+        let message = format!("{what} is unavailable: the server's log has the cause");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
+    }
+
+    pub(crate) fn with_param(mut self, param: impl Into<String>) -> Self {
+        self.detail.param = Some(param.into());
+        self
+    }
+
+    pub(crate) fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub(crate) fn code(&self) -> &'static str {
+        self.detail.code
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(ErrorBody { error: *self.detail })).into_response();
+        response.headers_mut().extend(self.headers);
+        response
+    }
+}
+
+impl From<LedgerError> for ApiError {
+    fn from(error: LedgerError) -> Self {
+        match error.kind() {
+            LedgerErrorKind::Invalid => Self::invalid(error.to_string()),
+            _ => Self::unavailable("the ledger", error),
+        }
+    }
+}
+
+impl From<AnswerError> for ApiError {
+    fn from(error: AnswerError) -> Self {
+        let message = error.to_string();
+        match error {
+            AnswerError::UnknownCall(call) => Self::not_found("call", call),
+            AnswerError::UnknownWait(_) => Self::conflict("unknown_wait", message),
+            AnswerError::NotWaiting(_) => Self::conflict("not_waiting", message),
+            AnswerError::WrongKind(_) => Self::conflict("wrong_kind", message),
+            AnswerError::Conflict(_) => Self::conflict("already_answered", message),
+            AnswerError::NotAllowed(_) => Self::forbidden(message),
+            AnswerError::Ledger(error) => error.into(),
+            _ => Self::invalid(message),
+        }
+    }
+}
+
+impl From<RunError> for ApiError {
+    fn from(error: RunError) -> Self {
+        let message = error.to_string();
+        match error {
+            RunError::UnknownAgent(_) => Self::new(StatusCode::NOT_FOUND, "unknown_agent", message),
+            RunError::UnknownRun(run) => Self::not_found("run", run),
+            RunError::OtherPrincipal => Self::forbidden(message),
+            RunError::OtherOwner(_) => Self::conflict("other_owner", message),
+            RunError::Busy(_) => Self::conflict("busy", message),
+            RunError::Unfinished(_) => Self::conflict("unfinished", message),
+            RunError::KeyReused(_) => Self::conflict("idempotency_key_reused", message),
+            RunError::Invalid(_) => Self::invalid(message),
+            RunError::Ledger(error) => error.into(),
+            _ => Self::new(StatusCode::SERVICE_UNAVAILABLE, "interrupted", message),
+        }
+    }
+}

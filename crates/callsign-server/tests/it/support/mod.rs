@@ -1,0 +1,138 @@
+//! A server on a loopback port, and clients of it.
+
+pub(crate) mod agent;
+
+use std::time::Duration;
+
+use callsign::model::ScriptedModel;
+use callsign::{Cancellation, Context, Ledger, Principal, Run, Runtime};
+use callsign_server::{ApiKeys, NewKey, Role, Server, ServerBuilder};
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+pub(crate) const TOKEN: &str = "the-admin-token-of-the-tests";
+
+pub(crate) struct TestServer {
+    /// Where it listens, with no slash at the end.
+    pub(crate) url: String,
+    pub(crate) sign_in_link: String,
+    pub(crate) runtime: Runtime,
+    pub(crate) model: ScriptedModel,
+    stop: Cancellation,
+    task: JoinHandle<()>,
+}
+
+impl TestServer {
+    pub(crate) async fn start() -> Self {
+        Self::with_config(json!({})).await
+    }
+
+    /// `config` is the `[server]` table.
+    pub(crate) async fn with_config(config: Value) -> Self {
+        Self::on(Ledger::in_memory(), config).await
+    }
+
+    pub(crate) async fn on(ledger: Ledger, config: Value) -> Self {
+        let model = agent::model();
+        let runtime = agent::runtime(ledger, model.clone()).build().unwrap();
+        Self { model, ..Self::custom(runtime, config, |server| server).await }
+    }
+
+    pub(crate) async fn custom(
+        runtime: Runtime,
+        mut config: Value,
+        adjust: impl FnOnce(ServerBuilder) -> ServerBuilder,
+    ) -> Self {
+        config.as_object_mut().unwrap().entry("listen").or_insert("127.0.0.1:0".into());
+        let builder =
+            Server::builder(runtime.clone()).config(serde_json::from_value(config).unwrap());
+        let server = adjust(builder.token(TOKEN)).bind().await.unwrap();
+        let (url, sign_in_link) =
+            (format!("http://{}", server.address()), server.sign_in_link().await.unwrap());
+        let stop = Cancellation::new();
+        let stopped = stop.clone();
+        let task = tokio::spawn(async {
+            server.serve(async move { stopped.cancelled().await }).await.unwrap()
+        });
+        Self { url, sign_in_link, runtime, model: ScriptedModel::new(), stop, task }
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        self.runtime.ledger()
+    }
+
+    /// Shuts down gracefully.
+    pub(crate) async fn stop(self) {
+        self.stop.cancel();
+        self.task.await.unwrap();
+    }
+
+    /// A client that sends this bearer token.
+    pub(crate) fn client(&self, token: &str) -> Client {
+        Client { http: http(), url: self.url.clone(), token: token.to_owned() }
+    }
+
+    pub(crate) fn admin(&self) -> Client {
+        self.client(TOKEN)
+    }
+
+    /// A client with a new key.
+    pub(crate) async fn with_key(&self, key: NewKey) -> Client {
+        self.client(ApiKeys::new(self.ledger()).create(key).await.unwrap().1.expose())
+    }
+
+    pub(crate) async fn user(&self, user: &str, tenant: &str, role: Role) -> Client {
+        self.with_key(NewKey::new(user, [role]).with_tenant(tenant)).await
+    }
+
+    /// Runs `assistant` without HTTP, until it ends or waits.
+    pub(crate) async fn run(&self, user: &str, tenant: &str, prompt: &str) -> Run {
+        let context = Context::new().with_principal(Principal::new(user).with_tenant(tenant));
+        self.runtime.run("assistant", prompt).context(context).await.unwrap()
+    }
+}
+
+/// An HTTP client that uses no proxy and follows no redirect.
+pub(crate) fn http() -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    builder.redirect(reqwest::redirect::Policy::none()).build().unwrap()
+}
+
+#[derive(Clone)]
+pub(crate) struct Client {
+    http: reqwest::Client,
+    url: String,
+    pub(crate) token: String,
+}
+
+impl Client {
+    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url)).bearer_auth(&self.token)
+    }
+
+    pub(crate) async fn get(&self, path: &str) -> (u16, Value) {
+        send(self.request(Method::GET, path)).await
+    }
+
+    pub(crate) async fn post(&self, path: &str, body: Value) -> (u16, Value) {
+        send(self.request(Method::POST, path).json(&body)).await
+    }
+}
+
+/// The status, and the body or `null` if that is not JSON.
+pub(crate) async fn send(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.json().await.unwrap_or_default())
+}
+
+/// Asks until there is an answer. It gives up only after a minute, so that a fault is no hang.
+pub(crate) async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
+    for _ in 0..3000 {
+        match ask().await {
+            Some(answer) => return answer,
+            None => tokio::time::sleep(Duration::from_millis(20)).await,
+        }
+    }
+    panic!("it never happened")
+}
