@@ -1,5 +1,5 @@
 // An authorization server on oidc-provider that rotates refresh tokens and exchanges access tokens.
-// `POST /sign-in/USER` stands in for the browser, and gives a refresh token.
+// Whoever comes to sign in is `ada`, and consents.
 import { createRequire } from "node:module";
 import process from "node:process";
 
@@ -16,9 +16,10 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
       client_id: "callsign",
       client_secret: "a secret: +/%",
       grant_types: ["authorization_code", "refresh_token", EXCHANGE],
-      redirect_uris: ["http://127.0.0.1/unused"],
+      redirect_uris: ["http://127.0.0.1/callback"],
     },
   ],
+  features: { devInteractions: { enabled: false } },
   rotateRefreshToken: true,
 });
 
@@ -37,12 +38,11 @@ async function exchange(context) {
  * @param {() => Promise<void>} next
  */
 async function signIn(context, next) {
-  const accountId = /^\/sign-in\/(\w+)$/.exec(context.path)?.[1];
-  if (!accountId) return next();
-  const grant = new provider.Grant({ accountId, clientId: "callsign" });
+  if (!context.path.startsWith("/interaction/")) return next();
+  const grant = new provider.Grant({ accountId: "ada", clientId: "callsign" });
   grant.addOIDCScope(scope);
-  const [grantId, client] = [await grant.save(), await provider.Client.find("callsign")];
-  context.body = await new provider.RefreshToken({ accountId, grantId, client, scope, gty: "authorization_code" }).save();
+  const result = { login: { accountId: "ada" }, consent: { grantId: await grant.save() } };
+  context.redirect(await provider.interactionResult(context.req, context.res, result));
 }
 
 provider.registerGrantType(EXCHANGE, exchange, ["subject_token", "subject_token_type"]);

@@ -68,11 +68,15 @@ impl CredentialConfig {
         if !oauth.client_secret_env.iter().all(is_variable) {
             return refuse("oauth.client_secret_env", not_a_variable);
         }
-        if !(oauth.is_local() || oauth.url().is_some_and(|url| url.scheme() == "https")) {
-            return refuse(
-                "oauth.token_url",
-                "must be an https:// URL without a password, or http:// on this machine",
-            );
+        let insecure = "must be an https:// URL without a password, or http:// on this machine";
+        if oauth.url().is_none() {
+            return refuse("oauth.token_url", insecure);
+        }
+        if oauth.authorize_url.is_some() && oauth.authorize_url().is_none() {
+            return refuse("oauth.authorize_url", insecure);
+        }
+        if oauth.authorize_url.is_some() && self.shared {
+            return refuse("oauth.authorize_url", "would let any user replace a shared credential");
         }
         let per_user = Self::default();
         match self.subject().map(|subject| all.get(subject).unwrap_or(&per_user)) {
@@ -94,15 +98,16 @@ impl CredentialConfig {
 #[must_use]
 pub struct OAuthConfig {
     token_url: String,
+    authorize_url: Option<String>,
     pub(crate) client_id: String,
     #[serde(skip)]
     pub(crate) client_secret: Option<Secret>,
     pub(crate) client_secret_env: Option<String>,
     #[serde(default)]
     pub(crate) client_secret_in_body: bool,
-    pub(crate) scope: Option<String>,
-    pub(crate) resource: Option<String>,
-    pub(crate) audience: Option<String>,
+    scope: Option<String>,
+    resource: Option<String>,
+    audience: Option<String>,
     exchange: Option<String>,
     pub(crate) subject_token_type: Option<String>,
 }
@@ -112,6 +117,7 @@ impl OAuthConfig {
     pub fn new(token_url: impl Into<String>, client_id: impl Into<String>) -> Self {
         Self {
             token_url: token_url.into(),
+            authorize_url: None,
             client_id: client_id.into(),
             client_secret: None,
             client_secret_env: None,
@@ -122,6 +128,11 @@ impl OAuthConfig {
             exchange: None,
             subject_token_type: None,
         }
+    }
+
+    /// Sets the page on which users sign in. Its query is kept.
+    pub fn with_authorize_url(self, url: impl Into<String>) -> Self {
+        Self { authorize_url: Some(url.into()), ..self }
     }
 
     /// Sets the client's secret.
@@ -165,19 +176,31 @@ impl OAuthConfig {
     }
 
     pub(crate) fn url(&self) -> Option<Url> {
-        Url::parse(&self.token_url)
-            .ok()
-            .filter(|url| url.username().is_empty() && url.password().is_none())
+        secure(&self.token_url)
     }
 
-    /// Whether the endpoint is plain HTTP on this machine.
-    pub(crate) fn is_local(&self) -> bool {
-        self.url().filter(|url| url.scheme() == "http").is_some_and(|url| match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        })
+    pub(crate) fn authorize_url(&self) -> Option<Url> {
+        secure(self.authorize_url.as_deref()?)
     }
+
+    /// The parameters that say what a token is for.
+    pub(crate) fn target(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let all =
+            [("scope", &self.scope), ("resource", &self.resource), ("audience", &self.audience)];
+        all.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
+    }
+}
+
+/// The URL, if it is HTTPS or on this machine, and holds no password.
+fn secure(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    let is_local = match url.host()? {
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+        Host::Domain(name) => name == "localhost",
+    };
+    let is_private = url.scheme() == "https" || url.scheme() == "http" && is_local;
+    (is_private && url.username().is_empty() && url.password().is_none()).then_some(url)
 }
 
 /// An audience's settings are not valid.

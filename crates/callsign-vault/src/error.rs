@@ -12,7 +12,7 @@ pub enum VaultErrorKind {
     Ledger,
     /// The authorization server could not be reached, failed, or refused our client.
     OAuth,
-    /// The secret cannot be stored as it was given.
+    /// The secret cannot be stored as it was given, or a sign-in's code is not accepted.
     Invalid,
 }
 

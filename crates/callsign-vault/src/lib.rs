@@ -25,6 +25,7 @@ mod oauth;
 mod record;
 mod refresh;
 mod resolve;
+mod sign_in;
 mod token;
 mod vault;
 

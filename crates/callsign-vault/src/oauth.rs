@@ -1,4 +1,4 @@
-//! The client of a token endpoint (RFC 6749, section 6, and RFC 8693).
+//! The client of a token endpoint (RFC 6749, RFC 7636 and RFC 8693).
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -18,17 +18,18 @@ const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Grant {
+pub(crate) enum Grant<'a> {
     Refresh,
     Exchange,
+    Code { redirect_uri: &'a str, verifier: &'a Secret },
 }
 
-impl Grant {
+impl Grant<'_> {
     /// The errors that blame the token, so that only a new sign-in helps.
     fn refusals(self) -> &'static [&'static str] {
         match self {
             // The second is GitHub's spelling.
-            Self::Refresh => &["invalid_grant", "bad_refresh_token"],
+            Self::Refresh | Self::Code { .. } => &["invalid_grant", "bad_refresh_token"],
             // RFC 8693 has only the first, and servers use all three.
             Self::Exchange => &["invalid_request", "invalid_grant", "invalid_token"],
         }
@@ -46,10 +47,14 @@ impl TokenEndpoint {
         Self { config, client: OnceLock::new() }
     }
 
+    pub(crate) fn config(&self) -> &OAuthConfig {
+        &self.config
+    }
+
     /// A new token for `given`, or `None` if the server no longer takes that.
     pub(crate) async fn ask(
         &self,
-        grant: Grant,
+        grant: Grant<'_>,
         given: &Secret,
     ) -> Result<Option<Token>, VaultError> {
         let mut client_secret = self.config.client_secret.clone();
@@ -68,6 +73,7 @@ impl TokenEndpoint {
             let forms = client_secret
                 .iter()
                 .chain([given])
+                .filter(|secret| !secret.expose().is_empty())
                 .flat_map(|secret| [secret.expose().into(), encoded(secret.expose())]);
             let problem =
                 forms.fold(problem, |problem, secret| problem.replace(&secret, "[secret]"));
@@ -90,7 +96,7 @@ impl TokenEndpoint {
 
     fn request(
         &self,
-        grant: Grant,
+        grant: Grant<'_>,
         given: &Secret,
         client_secret: Option<&Secret>,
     ) -> Result<RequestBuilder, String> {
@@ -99,6 +105,12 @@ impl TokenEndpoint {
             Grant::Refresh => {
                 vec![("grant_type", "refresh_token"), ("refresh_token", given.expose())]
             }
+            Grant::Code { redirect_uri, verifier } => vec![
+                ("grant_type", "authorization_code"),
+                ("code", given.expose()),
+                ("redirect_uri", redirect_uri),
+                ("code_verifier", verifier.expose()),
+            ],
             Grant::Exchange => vec![
                 ("grant_type", TOKEN_EXCHANGE),
                 ("subject_token", given.expose()),
@@ -109,14 +121,9 @@ impl TokenEndpoint {
                 ("requested_token_type", ACCESS_TOKEN),
             ],
         };
-        let optional = [
-            ("scope", &config.scope),
-            ("resource", &config.resource),
-            ("audience", &config.audience),
-        ];
-        form.extend(
-            optional.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))),
-        );
+        // A code was issued for its scope already.
+        let is_code = matches!(grant, Grant::Code { .. });
+        form.extend(config.target().filter(|(name, _)| !is_code || *name == "resource"));
         let mut request = self
             .client()?
             .post(config.url().ok_or("is not a URL")?)
@@ -136,11 +143,8 @@ impl TokenEndpoint {
     fn client(&self) -> Result<&Client, String> {
         let build = || {
             let builder = Client::builder().redirect(redirect::Policy::none()).timeout(TIMEOUT);
-            let builder = if self.config.is_local() {
-                builder.no_proxy().tls_certs_only([])
-            } else {
-                builder
-            };
+            let is_local = self.config.url().is_some_and(|url| url.scheme() == "http");
+            let builder = if is_local { builder.no_proxy().tls_certs_only([]) } else { builder };
             builder.build().map_err(unreachable)
         };
         self.client.get_or_init(build).as_ref().map_err(String::clone)
@@ -168,7 +172,7 @@ async fn fetch(request: RequestBuilder) -> Result<(StatusCode, Value), String> {
 
 /// Only `error` and its description are ever quoted: the rest of a body may hold tokens.
 fn read(
-    grant: Grant,
+    grant: Grant<'_>,
     status: StatusCode,
     body: &Value,
     asked_at: Timestamp,

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod oauth;
+mod oidc_provider;
 mod runs;
 mod stored;
 mod support;

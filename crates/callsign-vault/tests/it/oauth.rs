@@ -207,38 +207,31 @@ async fn a_subject_that_is_not_accepted_is_renewed_once() {
 }
 
 #[tokio::test]
-#[ignore = "needs oidc-provider at OIDC_URL"]
-async fn a_certified_provider_rotates_and_exchanges_tokens() {
-    let url = std::env::var("OIDC_URL").unwrap();
-    let client =
-        || OAuthConfig::new(format!("{url}/token"), "callsign").with_client_secret("a secret: +/%");
-    let http = reqwest::Client::builder().no_proxy().build().unwrap();
-    let refresh_token =
-        http.post(format!("{url}/sign-in/ada")).send().await.unwrap().text().await.unwrap();
-    let owner = async |token: &str| {
-        let answer = http.get(format!("{url}/me")).bearer_auth(token).send().await.unwrap();
-        answer.json::<Value>().await.unwrap()["sub"].clone()
-    };
-    let (ledger, context) = (Ledger::in_memory(), of("ada"));
-    let processes = [(); 3].map(|()| {
-        vault(&ledger, [("sso", using(client())), ("crm", using(client().with_exchange("sso")))])
-    });
-    processes[0].set(&ada(), "sso", Token::from_refresh_token(&*refresh_token)).await.unwrap();
+async fn a_sign_in_for_an_exchanged_audience_is_one_for_its_subject() {
+    let issuer = Issuer::start(|fields, n| match fields.get("code").map(String::as_str) {
+        Some("used") => (400, json!({"error": "invalid_grant"})),
+        _ => exchanging(fields, n),
+    })
+    .await;
+    let sso =
+        issuer.client().with_authorize_url("https://login.test/a?prompt=consent").with_scope("a b");
+    let vault = vault(
+        &Ledger::in_memory(),
+        [("sso", using(sso)), ("crm", using(issuer.client().with_exchange("sso")))],
+    );
+    assert_eq!(
+        vault.authorization_url("crm", "https://app.test/", "s&t", "c").unwrap(),
+        "https://login.test/a?prompt=consent&response_type=code&client_id=callsign\
+         &redirect_uri=https%3A%2F%2Fapp.test%2F&state=s%26t&code_challenge=c&code_challenge_method=S256&scope=a+b"
+    );
+    assert_eq!(vault.authorization_url("other", "", "", ""), None);
 
-    // The provider revokes the whole grant if a refresh token is used twice.
-    let mut earlier = String::new();
-    for _ in 0..3 {
-        let tokens = join_all(
-            processes.iter().cycle().take(30).map(|vault| resolved(vault, &context, "sso")),
-        )
-        .await;
-        assert!(tokens.iter().all(|token| *token == tokens[0] && *token != earlier));
-        let exchanged = resolved(&processes[1], &context, "crm").await;
-        assert_ne!(exchanged, tokens[0]);
-        assert_eq!([owner(&tokens[0]).await, owner(&exchanged).await], ["ada"; 2]);
-        earlier.clone_from(&tokens[0]);
-        processes[2].refused(&context, "sso", &earlier.clone().into()).await;
-    }
-    processes[0].set(&ada(), "sso", Token::from_refresh_token(refresh_token)).await.unwrap();
-    assert_eq!(resolved(&processes[0], &context, "crm").await, "none");
+    let connect = async |code| vault.connect(&ada(), "crm", code, "https://app.test/", "v").await;
+    assert!(connect("used").await.unwrap_err().to_string().contains("start again"));
+    connect("fresh").await.unwrap();
+    assert_eq!(resolved(&vault, &of("ada"), "crm").await, "for-access-2-3");
+    assert_eq!(
+        (issuer.seen("code_verifier"), issuer.seen("scope").len()),
+        (vec!["v".to_owned(); 2], 0)
+    );
 }
