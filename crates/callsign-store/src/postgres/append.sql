@@ -1,0 +1,38 @@
+-- One statement, so that a client which stops halfway holds no lock.
+WITH
+lease AS (
+    SELECT $1::bigint IS NULL OR EXISTS (SELECT FROM leases WHERE run = $4 AND fence = $1 FOR SHARE) AS held
+),
+created AS (
+    INSERT INTO runs
+    SELECT $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17
+    FROM lease WHERE held AND $2::bigint = 0
+    ON CONFLICT DO NOTHING
+    RETURNING id
+),
+extended AS (
+    UPDATE runs SET state = $13, resumable = $14, ended_at = $15, record = $16, length = $17
+    WHERE id = $4 AND length = $2 AND (SELECT held FROM lease)
+    RETURNING id
+),
+won AS (SELECT id FROM created UNION ALL SELECT id FROM extended),
+new_events AS (
+    INSERT INTO events (run, position, body)
+    SELECT id, $2 + place - 1, body
+    FROM won, unnest($3::text[]) WITH ORDINALITY AS event (body, place) ORDER BY place
+),
+new_calls AS (
+    INSERT INTO calls
+    SELECT call.*, won.id FROM won, unnest(
+        $18::bytea[], $19::bigint[], $20::bigint[], $21::bigint[], $22::bigint[], $23::bigint[],
+        $24::bigint[], $25::bigint[], $26::text[], $27::text[], $28::bigint[], $29::text[]
+    ) AS call
+    ON CONFLICT (id) DO UPDATE SET
+        state = excluded.state, wait_kind = excluded.wait_kind,
+        expires_at = excluded.expires_at, record = excluded.record
+),
+new_terms AS (
+    INSERT INTO terms SELECT term.* FROM won, unnest($30::bigint[], $31::bytea[]) AS term
+    ON CONFLICT DO NOTHING
+)
+SELECT held, EXISTS (SELECT FROM won) FROM lease

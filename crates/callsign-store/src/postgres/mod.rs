@@ -1,0 +1,291 @@
+//! A ledger in a Postgres schema, which many machines may share.
+
+mod database;
+mod error;
+mod format;
+mod leases;
+mod listen;
+mod settings;
+mod tls;
+mod write;
+
+use std::sync::Arc;
+
+use callsign::internal::{
+    Append, CallFilter, Cursor, Entry, Expect, FeedItem, Lease, RunFilter, Store, Stored,
+};
+use callsign::ledger::LedgerError;
+use callsign::{CallRecord, RunId, RunRecord, Timestamp};
+use tokio_postgres::types::{ToSql, Type};
+
+use self::database::{Database, Params, get, get_id};
+use self::leases::Leases;
+use self::listen::Listener;
+pub(crate) use self::settings::Settings;
+use self::write::Write;
+use crate::rows::{self, Projection, int};
+use crate::select::{Dialect, Listing, PRUNABLE, Param, Select, list};
+
+/// Background work that ends with its owner.
+#[derive(Debug)]
+struct Task(tokio::task::JoinHandle<()>);
+
+impl Task {
+    fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Postgres {
+    database: Arc<Database>,
+    leases: Arc<Leases>,
+    listener: Listener,
+}
+
+impl Postgres {
+    pub(crate) async fn open(settings: Settings) -> Result<Self, LedgerError> {
+        let database = Arc::new(Database::new(settings)?);
+        format::prepare(&database).await.map_err(|error| database.failed(error))?;
+        let leases = Arc::new(Leases::new(database.clone())?);
+        Ok(Self { database, leases, listener: Listener::default() })
+    }
+
+    pub(crate) async fn rebuild(&self) -> Result<u64, LedgerError> {
+        write::rebuild(&self.database).await.map_err(|error| self.database.failed(error))
+    }
+
+    /// Gives copied events the places that they had in their source's feed, so that saved cursors hold.
+    #[cfg(feature = "sqlite")]
+    pub(crate) async fn place(&self, items: &[FeedItem], end: &Cursor) -> Result<(), LedgerError> {
+        const SQL: &str = "
+            WITH ended AS (UPDATE feed SET last = $4)
+            UPDATE events SET seq = item.seq FROM unnest($1::bytea[], $2::bigint[], $3::bigint[]) AS item (run, position, seq)
+            WHERE (events.run, events.position) = (item.run, item.position)";
+        let runs: Vec<_> = items.iter().map(|item| item.run.to_bytes().to_vec()).collect();
+        let positions: Vec<_> = items.iter().map(|item| int(item.position)).collect();
+        let seqs =
+            items.iter().map(|item| rows::seq(&item.cursor)).collect::<Result<Vec<_>, _>>()?;
+        self.database.query(SQL, &[&runs, &positions, &seqs, &rows::seq(end)?]).await.map(drop)
+    }
+
+    /// Gives every event that is visible now its place in the feed.
+    async fn number_events(&self) -> Result<(), LedgerError> {
+        while self.database.column::<bool>("SELECT number_events()", &[]).await? == [true] {}
+        Ok(())
+    }
+
+    async fn until(
+        &self,
+        run: Option<RunId>,
+        sql: &str,
+        params: Params<'_>,
+    ) -> Result<(), LedgerError> {
+        let exists = || async { Ok(!self.database.query(sql, params).await?.is_empty()) };
+        self.listener.watch(run, &self.database).until(exists).await
+    }
+
+    /// The statement is not kept, so that each list is planned for its own values.
+    async fn page(&self, select: Select) -> Result<Vec<String>, LedgerError> {
+        let bind = |param: &Param| -> (Box<dyn ToSql + Send + Sync>, Type) {
+            match param {
+                Param::Int(number) => (Box::new(*number), Type::INT8),
+                Param::Id(id) => (Box::new(id.to_vec()), Type::BYTEA),
+            }
+        };
+        let bound: Vec<_> = select.params.iter().map(bind).collect();
+        let params: Vec<_> = bound
+            .iter()
+            .map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()))
+            .collect();
+        let page =
+            || async { Ok(self.database.client().await?.query_typed(&select.sql, &params).await?) };
+        self.database.patiently(page).await?.iter().map(|row| get(row, 0)).collect()
+    }
+
+    async fn list<L: Listing>(&self, filter: &L) -> Result<Vec<L::Record>, LedgerError> {
+        list(filter, Dialect::Postgres, |select| self.page(select)).await
+    }
+}
+
+impl Store for Postgres {
+    fn append<'a>(&'a self, append: Append<'a>) -> Stored<'a, bool> {
+        Box::pin(async move {
+            let write = Write {
+                fence: append.fence.map(int),
+                position: int(append.position),
+                bodies: &rows::encode_entries(append.entries)?,
+                length: int(append.after.position()),
+                rows: &Projection::of(append.after, append.changed_calls())?,
+            };
+            let mut again = false;
+            self.database
+                .patiently(|| write.append(&self.database, std::mem::replace(&mut again, true)))
+                .await
+        })
+    }
+
+    /// A commit is durable before anyone sees it.
+    fn sync(&self) -> Stored<'_, ()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    fn load(&self, run: RunId, from: u64) -> Stored<'_, Vec<Entry>> {
+        Box::pin(async move {
+            let events =
+                self.database.query(write::LOAD, &[&&run.to_bytes()[..], &int(from)]).await?;
+            rows::decode_entries(run, from, write::events(&events)?)
+        })
+    }
+
+    fn lease(&self, run: RunId) -> Stored<'_, Option<Box<dyn Lease>>> {
+        Box::pin(self.leases.take(run))
+    }
+
+    fn changed(&self, run: RunId, position: u64) -> Stored<'_, ()> {
+        const SQL: &str = "SELECT FROM runs WHERE id = $1 AND length > $2";
+        Box::pin(async move {
+            self.until(Some(run), SQL, &[&&run.to_bytes()[..], &int(position)]).await
+        })
+    }
+
+    fn run_by_key<'a>(&'a self, key: &'a str) -> Stored<'a, Option<RunId>> {
+        Box::pin(async move {
+            let run = self
+                .database
+                .query("SELECT id FROM runs WHERE key = $1", &[&rows::digest(key)])
+                .await?
+                .pop();
+            run.map(|row| get_id(&row, 0).map(RunId::from_bytes)).transpose()
+        })
+    }
+
+    fn calls<'a>(&'a self, filter: &'a CallFilter) -> Stored<'a, Vec<CallRecord>> {
+        Box::pin(self.list(filter))
+    }
+
+    fn runs<'a>(&'a self, filter: &'a RunFilter) -> Stored<'a, Vec<RunRecord>> {
+        Box::pin(self.list(filter))
+    }
+
+    fn feed<'a>(&'a self, after: &'a Cursor, limit: usize) -> Stored<'a, Vec<FeedItem>> {
+        const SQL: &str =
+            "SELECT seq, run, position, body FROM events WHERE seq > $1 ORDER BY seq LIMIT $2";
+        Box::pin(async move {
+            let after = rows::seq(after)?;
+            self.number_events().await?;
+            let events = self.database.query(SQL, &[&after, &int(limit)]).await?;
+            let item =
+                |row| rows::feed_item((get(row, 0)?, get_id(row, 1)?, get(row, 2)?, get(row, 3)?));
+            events.iter().map(item).collect()
+        })
+    }
+
+    fn feed_end(&self) -> Stored<'_, Cursor> {
+        Box::pin(async {
+            self.number_events().await?;
+            let last = self.database.column("SELECT last FROM feed", &[]).await?.pop();
+            last.map(rows::cursor).ok_or_else(|| rows::damaged("its feed has no end"))
+        })
+    }
+
+    fn feed_changed<'a>(&'a self, after: &'a Cursor) -> Stored<'a, ()> {
+        const SQL: &str = "
+            (SELECT FROM events WHERE seq > $1 ORDER BY seq LIMIT 1)
+            UNION ALL (SELECT FROM events WHERE seq IS NULL ORDER BY arrival LIMIT 1)";
+        Box::pin(async move { self.until(None, SQL, &[&rows::seq(after)?]).await })
+    }
+
+    fn prune(&self, before: Timestamp) -> Stored<'_, u64> {
+        Box::pin(async move {
+            // Numbering the events that are being deleted would wait for this to end.
+            self.number_events().await?;
+            let sql = format!(
+                "WITH pruned AS (DELETE FROM runs WHERE id IN ({PRUNABLE}) RETURNING id),
+                 events AS (DELETE FROM events WHERE run IN (SELECT id FROM pruned)),
+                 leases AS (DELETE FROM leases WHERE run IN (SELECT id FROM pruned)),
+                 called AS (DELETE FROM calls WHERE run IN (SELECT id FROM pruned) RETURNING id),
+                 terms AS (DELETE FROM terms WHERE call IN (SELECT id FROM called))
+                 SELECT count(*) FROM pruned"
+            );
+            let counts = self.database.column::<i64>(&sql, &[&rows::micros(before)]).await?;
+            Ok(counts.into_iter().map(i64::cast_unsigned).sum())
+        })
+    }
+
+    fn get<'a>(&'a self, table: &'a str, key: &'a str) -> Stored<'a, Option<Vec<u8>>> {
+        const SQL: &str = "SELECT value FROM entries WHERE name = $1 AND digest = $2";
+        Box::pin(async move {
+            Ok(self.database.column(SQL, &[&table.as_bytes(), &rows::digest(key)]).await?.pop())
+        })
+    }
+
+    fn put<'a>(
+        &'a self,
+        table: &'a str,
+        key: &'a str,
+        value: Option<&'a [u8]>,
+        expect: Expect<'a>,
+    ) -> Stored<'a, bool> {
+        const SET: &str = "
+            INSERT INTO entries VALUES ($1, $2, $3, $4) ON CONFLICT (name, digest) DO UPDATE SET value = $4";
+        const INSERT: &str =
+            "INSERT INTO entries VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1";
+        const SWAP: &str = "UPDATE entries SET value = $4 WHERE name = $1 AND digest = $2 AND value = $3 RETURNING 1";
+        const REMOVE: &str = "DELETE FROM entries WHERE name = $1 AND digest = $2";
+        const TAKE: &str =
+            "DELETE FROM entries WHERE name = $1 AND digest = $2 AND value = $3 RETURNING 1";
+        Box::pin(async move {
+            let (database, name, digest, bytes) =
+                (&self.database, table.as_bytes(), rows::digest(key), key.as_bytes());
+            let done = match (value, expect) {
+                (Some(new), Expect::Any) => {
+                    return database
+                        .query(SET, &[&name, &digest, &bytes, &new])
+                        .await
+                        .map(|_| true);
+                }
+                (None, Expect::Any) => {
+                    return database.query(REMOVE, &[&name, &digest]).await.map(|_| true);
+                }
+                (None, Expect::Absent) => return Ok(self.get(table, key).await?.is_none()),
+                (Some(new), Expect::Absent) => {
+                    database.query_once(INSERT, &[&name, &digest, &bytes, &new]).await?
+                }
+                (Some(new), Expect::Value(old)) => {
+                    database.query_once(SWAP, &[&name, &digest, &old, &new]).await?
+                }
+                (None, Expect::Value(old)) => {
+                    database.query_once(TAKE, &[&name, &digest, &old]).await?
+                }
+            };
+            Ok(!done.is_empty())
+        })
+    }
+
+    fn scan<'a>(&'a self, table: &'a str, prefix: &'a str) -> Stored<'a, Vec<(String, Vec<u8>)>> {
+        const SQL: &str = "
+            SELECT key, value FROM entries
+            WHERE name = $1 AND key >= $2 AND key < $3
+                AND substr(key, 1, 1024) BETWEEN substr($2::bytea, 1, 1024) AND substr($3::bytea, 1, 1024)
+            ORDER BY key";
+        Box::pin(async move {
+            let params: Params = &[&table.as_bytes(), &prefix.as_bytes(), &rows::past(prefix)];
+            let entries = self.database.query(SQL, params).await?;
+            entries.iter().map(|row| Ok((rows::text(get(row, 0)?)?, get(row, 1)?))).collect()
+        })
+    }
+
+    fn tables(&self) -> Stored<'_, Vec<String>> {
+        const SQL: &str = "SELECT DISTINCT name FROM entries ORDER BY name";
+        Box::pin(async {
+            self.database.column(SQL, &[]).await?.into_iter().map(rows::text).collect()
+        })
+    }
+}

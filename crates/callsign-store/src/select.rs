@@ -1,0 +1,240 @@
+//! Turns filters into SQL that both databases understand.
+
+use callsign::internal::{CallFilter, Filter, RunFilter};
+use callsign::ledger::LedgerError;
+use callsign::{CallId, CallRecord, RunId, RunRecord};
+use serde::de::DeserializeOwned;
+
+use crate::rows::{Id, decode, int, micros, tag, term};
+
+/// The most records that one statement reads.
+const MAX_PAGE: usize = 1000;
+
+/// The ids of the runs that ended before `$1` and that no other run or call needs.
+pub(crate) const PRUNABLE: &str = "
+    WITH RECURSIVE
+    old AS (
+        SELECT id FROM runs WHERE ended_at < $1
+        EXCEPT SELECT run FROM calls WHERE state = 'unknown' AND state <> 'completed'),
+    needed(id) AS (
+        SELECT predecessor FROM runs
+        WHERE id IN (SELECT id FROM runs WHERE predecessor IS NOT NULL EXCEPT SELECT id FROM old)
+        UNION SELECT runs.predecessor FROM needed JOIN runs ON runs.id = needed.id)
+    SELECT id FROM old EXCEPT SELECT id FROM needed";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
+    Sqlite,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    Postgres,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Param {
+    Int(i64),
+    Id(Id),
+}
+
+/// A statement that gives one column of records. Its text holds nothing that came from a user.
+#[derive(Debug, Clone)]
+pub(crate) struct Select {
+    pub(crate) sql: String,
+    pub(crate) params: Vec<Param>,
+}
+
+pub(crate) struct Builder {
+    dialect: Dialect,
+    table: &'static str,
+    conditions: Vec<String>,
+    params: Vec<Param>,
+    /// The first index named. SQLite keeps no statistics here, so it is told which to use.
+    index: Option<&'static str>,
+    /// The list follows the `terms` table, not an index of its own.
+    by_term: bool,
+    states: Vec<&'static str>,
+}
+
+impl Builder {
+    fn new(dialect: Dialect, table: &'static str) -> Self {
+        let (conditions, params, states) = Default::default();
+        Self { dialect, table, conditions, params, index: None, by_term: false, states }
+    }
+
+    fn bind(&mut self, param: Param) -> String {
+        self.params.push(param);
+        format!("{}{}", if self.dialect == Dialect::Sqlite { '?' } else { '$' }, self.params.len())
+    }
+
+    /// Adds a condition, with the parameter in place of its `?`, if there is a parameter.
+    fn when(&mut self, condition: &str, param: Option<Param>) {
+        if let Some(param) = param {
+            let condition = condition.replace('?', &self.bind(param));
+            self.conditions.push(condition);
+        }
+    }
+
+    fn indexed(&mut self, index: &'static str, condition: &str, param: Option<Param>) {
+        self.prefer(index, param.is_some());
+        self.when(condition, param);
+    }
+
+    fn prefer(&mut self, index: &'static str, usable: bool) {
+        self.index = self.index.or(usable.then_some(index));
+    }
+
+    fn finish<I: Copy>(mut self, filter: &Filter<I>, bytes: fn(I) -> Id, limit: usize) -> Select {
+        self.states.sort_unstable();
+        self.states.dedup();
+        self.prefer("state", !self.states.is_empty() && !self.states.contains(&"completed"));
+        self.indexed("user", "user_tag = ?", tagged(&filter.user));
+        self.indexed("tenant", "tenant_tag = ?", filter.tenant.as_ref().and_then(tagged));
+        self.conditions.extend((filter.tenant == Some(None)).then(|| "tenant_tag IS NULL".into()));
+        self.when("owner_tag = ?", tagged(&filter.owner));
+        self.when("made_at >= ?", filter.since.map(micros).map(Param::Int));
+        self.when("made_at < ?", filter.until.map(micros).map(Param::Int));
+        let key = if self.by_term { "terms.call" } else { "id" };
+        let (beyond, order) = if filter.newest_first { ('<', "DESC") } else { ('>', "ASC") };
+        self.when(&format!("{key} {beyond} ?"), filter.after.map(bytes).map(Param::Id));
+        let limit = self.bind(Param::Int(int(limit)));
+
+        let (table, index) = (self.table, self.index.unwrap_or("id"));
+        let source = match self.dialect {
+            _ if self.by_term => format!("terms CROSS JOIN {table}"),
+            Dialect::Sqlite => format!("{table} INDEXED BY {table}_by_{index}"),
+            Dialect::Postgres => table.to_owned(),
+        };
+        let conditions: String = self.conditions.iter().flat_map(|one| [" AND ", one]).collect();
+        let select = |columns: &str, state: Option<&&str>| {
+            let state = match state {
+                None => "TRUE".to_owned(),
+                Some(&"completed") => "state = 'completed'".to_owned(),
+                // SQLite uses a partial index only if its condition is spelt out.
+                Some(state) => format!("state = '{state}' AND state <> 'completed'"),
+            };
+            format!(
+                "SELECT {columns} FROM {source} WHERE {state}{conditions} ORDER BY {key} {order} LIMIT {limit}"
+            )
+        };
+        let sql = if self.states.len() > 1 {
+            // An index gives one state in order. `IN` would sort every row of them all.
+            let one =
+                |state| format!("SELECT * FROM ({}) AS page", select("id, record", Some(state)));
+            let pages = self.states.iter().map(one).collect::<Vec<_>>().join(" UNION ALL ");
+            format!("SELECT record FROM ({pages}) AS pages ORDER BY id {order} LIMIT {limit}")
+        } else {
+            select("record", self.states.first())
+        };
+        Select { sql, params: self.params }
+    }
+}
+
+fn tagged(text: &Option<String>) -> Option<Param> {
+    text.as_deref().map(tag).map(Param::Int)
+}
+
+/// A filter of calls or of runs.
+pub(crate) trait Listing: Clone {
+    type Record: DeserializeOwned;
+
+    fn limit(&self) -> usize;
+
+    /// Selects every record that matches, and perhaps others.
+    fn select(&self, dialect: Dialect, limit: usize) -> Select;
+
+    /// Moves the filter past a record, and says whether that record matched.
+    fn pass(&mut self, record: &Self::Record) -> bool;
+}
+
+impl Listing for CallFilter {
+    type Record = CallRecord;
+
+    fn limit(&self) -> usize {
+        self.common.limit
+    }
+
+    fn select(&self, dialect: Dialect, limit: usize) -> Select {
+        let mut query = Builder::new(dialect, "calls");
+        query.indexed("id", "id = ?", self.id.map(CallId::to_bytes).map(Param::Id));
+        query.indexed("short", "short_tag = ?", tagged(&self.common.short_id));
+        query.indexed("run", "run = ?", self.run.map(RunId::to_bytes).map(Param::Id));
+        for (key, value) in &self.metadata {
+            let leads = query.index.is_none() && !query.by_term;
+            let condition = match leads {
+                true => "terms.term = ? AND terms.call = id",
+                false => {
+                    "EXISTS (SELECT 1 FROM terms AS other WHERE other.term = ? AND other.call = id)"
+                }
+            };
+            query.when(condition, Some(Param::Int(term(key, value))));
+            query.by_term |= leads;
+        }
+        query.indexed("provider_id", "provider_id_tag = ?", tagged(&self.provider_call_id));
+        query.indexed("expiry", "expires_at <= ?", self.expires_by.map(micros).map(Param::Int));
+        query.when("tool_tag = ?", tagged(&self.tool));
+        query.states.extend(self.states.iter().map(|state| state.as_str()));
+        if let Some(kind) = self.wait_kind {
+            query.conditions.push(format!("wait_kind = '{kind}'"));
+            query.states = vec!["waiting"];
+        }
+        query.finish(&self.common, CallId::to_bytes, limit)
+    }
+
+    fn pass(&mut self, call: &CallRecord) -> bool {
+        let matches = self.matches(call);
+        self.common.after = Some(call.id());
+        matches
+    }
+}
+
+impl Listing for RunFilter {
+    type Record = RunRecord;
+
+    fn limit(&self) -> usize {
+        self.common.limit
+    }
+
+    fn select(&self, dialect: Dialect, limit: usize) -> Select {
+        let mut query = Builder::new(dialect, "runs");
+        query.indexed("id", "id = ?", self.id.map(RunId::to_bytes).map(Param::Id));
+        query.indexed("short", "short_tag = ?", tagged(&self.common.short_id));
+        query.prefer("resumable", self.resumable);
+        query.conditions.extend(self.resumable.then(|| "resumable".into()));
+        query.when("agent_tag = ?", tagged(&self.agent));
+        query.states.extend(self.states.iter().map(|state| state.as_str()));
+        query.finish(&self.common, RunId::to_bytes, limit)
+    }
+
+    fn pass(&mut self, run: &RunRecord) -> bool {
+        let matches = self.matches(run);
+        self.common.after = Some(run.id());
+        matches
+    }
+}
+
+/// Reads pages until the filter's limit is met or the records run out.
+pub(crate) async fn list<L: Listing, Page>(
+    filter: &L,
+    dialect: Dialect,
+    fetch: impl Fn(Select) -> Page,
+) -> Result<Vec<L::Record>, LedgerError>
+where
+    Page: Future<Output = Result<Vec<String>, LedgerError>>,
+{
+    let (mut filter, mut records) = (filter.clone(), Vec::new());
+    let mut size = filter.limit().min(MAX_PAGE);
+    while records.len() < filter.limit() {
+        let page = fetch(filter.select(dialect, size)).await?;
+        for text in &page {
+            let record = decode(text)?;
+            if filter.pass(&record) && records.len() < filter.limit() {
+                records.push(record);
+            }
+        }
+        if page.len() < size {
+            break;
+        }
+        size = MAX_PAGE.min(size * 4);
+    }
+    Ok(records)
+}

@@ -1,0 +1,117 @@
+//! The connections to one file, and how work gets its turn on them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use callsign::ledger::{LedgerError, LedgerErrorKind};
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::error::{Error, Result};
+use super::format;
+
+/// How long another program may keep the file locked before that is an error.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Long enough for another thread's append, and short enough to spend on an executor.
+const TURN: Duration = Duration::from_micros(250);
+const LONGEST_PAUSE: Duration = Duration::from_millis(8);
+const MAX_READERS: usize = 4;
+
+#[derive(Debug)]
+pub(super) struct Database {
+    pub(super) path: PathBuf,
+    /// Does every write, and the reads by key, for which its cache is the warm one.
+    pub(super) main: Mutex<Connection>,
+    spare: Mutex<Vec<Connection>>,
+    readers: Arc<Semaphore>,
+}
+
+/// Tries until the file is not locked. An attempt gives `None` if this process is in its own way,
+/// which always passes.
+async fn patiently<T, Attempt>(
+    path: &Path,
+    mut attempt: impl FnMut() -> Attempt,
+) -> Result<T, LedgerError>
+where
+    Attempt: Future<Output = Result<Option<T>>>,
+{
+    let (mut pause, mut locked_since) = (Duration::from_millis(1), None);
+    loop {
+        match attempt().await {
+            Ok(Some(value)) => return Ok(value),
+            Ok(None) => {}
+            Err(error) => {
+                let since = locked_since.get_or_insert_with(Instant::now);
+                if error.kind() != LedgerErrorKind::Locked || since.elapsed() >= PATIENCE {
+                    return Err(error.at(path));
+                }
+            }
+        }
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+pub(super) async fn unblock<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Io(io::Error::other(error)))?
+}
+
+impl Database {
+    pub(super) async fn open(path: &Path) -> Result<Self, LedgerError> {
+        let attempt = || {
+            let path = path.to_owned();
+            unblock(move || {
+                let path = format::create(&path)?;
+                let main = Mutex::new(format::prepare(&path)?);
+                let readers = Arc::new(Semaphore::new(MAX_READERS));
+                Ok(Some(Self { path, main, spare: Mutex::default(), readers }))
+            })
+        };
+        patiently(path, attempt).await
+    }
+
+    /// Does a few microseconds of work on the caller's own thread. No lock is held across an
+    /// `await`, so a future that is dropped or neglected holds nobody up.
+    pub(super) async fn quick<T>(
+        &self,
+        work: impl Fn(&Connection) -> Result<T>,
+    ) -> Result<T, LedgerError> {
+        let attempt = || self.main.try_lock_for(TURN).map(|main| work(&main)).transpose();
+        patiently(&self.path, move || std::future::ready(attempt())).await
+    }
+
+    /// Does work of any length on a thread and a connection of its own.
+    pub(super) async fn slow<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl Fn(&Connection) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T, LedgerError> {
+        let work = Arc::new(work);
+        let attempt = || {
+            let (database, work) = (self.clone(), work.clone());
+            async move {
+                let permit = database.readers.clone().acquire_owned().await;
+                unblock(move || {
+                    let _permit = permit;
+                    database.with_spare(&*work).map(Some)
+                })
+                .await
+            }
+        };
+        patiently(&self.path, attempt).await
+    }
+
+    /// Blocks.
+    pub(super) fn with_spare<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let spare = self.spare.lock().pop();
+        let connection = spare.map_or_else(|| format::connect(&self.path), Ok)?;
+        let result = work(&connection);
+        self.spare.lock().push(connection);
+        result
+    }
+}

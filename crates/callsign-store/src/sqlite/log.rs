@@ -1,0 +1,130 @@
+//! Syncs the write-ahead log, and keeps it short.
+//!
+//! A commit only writes to the log. SQLite syncs the log before a checkpoint and the database
+//! after it, so syncing the log's file makes every commit so far durable, whichever process made it.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use callsign::ledger::LedgerError;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use super::database::Database;
+use super::error::{Error, Result};
+use super::format;
+
+const CHECKPOINT_BYTES: usize = 16 << 20;
+/// About what a commit writes besides its values: a page of each table and index that it touches.
+const COMMIT_BYTES: usize = 6 * 4096;
+
+#[derive(Debug)]
+pub(super) struct Log {
+    ledger: PathBuf,
+    /// SQLite takes no lock on this file, so closing it drops none.
+    file: File,
+    queue: Mutex<Queue>,
+    written: AtomicUsize,
+    checkpointing: AtomicBool,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    /// Those who share the next sync.
+    waiting: Vec<oneshot::Sender<Result<(), LedgerError>>>,
+    syncing: bool,
+    /// The system forgets the pages that it failed to write, so a later success proves nothing.
+    failure: Option<LedgerError>,
+}
+
+impl Log {
+    pub(super) fn open(ledger: &Path) -> io::Result<Self> {
+        let file = format::private().open(format::beside(ledger, "-wal"))?;
+        let (queue, written, checkpointing) = Default::default();
+        Ok(Self { ledger: ledger.to_owned(), file, queue, written, checkpointing })
+    }
+
+    pub(super) async fn sync(self: &Arc<Self>) -> Result<(), LedgerError> {
+        let (sender, synced) = oneshot::channel();
+        let idle = {
+            let mut queue = self.queue.lock();
+            queue.waiting.push(sender);
+            !std::mem::replace(&mut queue.syncing, true)
+        };
+        if idle {
+            let syncer = Syncer(Some(self.clone()));
+            tokio::task::spawn_blocking(move || syncer.run());
+        }
+        let stopped = |_| Error::Io(io::Error::other("its runtime has shut down")).at(&self.ledger);
+        synced.await.map_err(stopped)?
+    }
+
+    /// Counts a commit, and now and then starts a checkpoint.
+    pub(super) fn wrote(self: &Arc<Self>, bytes: usize, database: &Arc<Database>) {
+        let written = self.written.fetch_add(COMMIT_BYTES + bytes, Ordering::Relaxed);
+        if written < CHECKPOINT_BYTES || self.checkpointing.swap(true, Ordering::Acquire) {
+            return;
+        }
+        let (log, database) = (self.clone(), database.clone());
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) = restart(&database) {
+                tracing::debug!(%error, "the ledger's checkpoint is put off");
+            }
+            log.written.store(0, Ordering::Relaxed);
+            log.checkpointing.store(false, Ordering::Release);
+        });
+    }
+}
+
+/// Syncs for as long as anyone waits.
+struct Syncer(Option<Arc<Log>>);
+
+impl Syncer {
+    fn run(mut self) {
+        let Some(log) = self.0.take() else { return };
+        loop {
+            let (waiting, failure) = {
+                let mut queue = log.queue.lock();
+                queue.syncing = !queue.waiting.is_empty();
+                (std::mem::take(&mut queue.waiting), queue.failure.clone())
+            };
+            if waiting.is_empty() {
+                return;
+            }
+            let sync = || log.file.sync_data().map_err(|error| Error::Io(error).at(&log.ledger));
+            let result = failure.map_or_else(sync, Err);
+            if let Err(failure) = &result {
+                log.queue.lock().failure = Some(failure.clone());
+            }
+            waiting.into_iter().for_each(|waiter| _ = waiter.send(result.clone()));
+        }
+    }
+}
+
+/// A runtime that shuts down drops its work unstarted, and the ledger may outlive it.
+impl Drop for Syncer {
+    fn drop(&mut self) {
+        if let Some(log) = self.0.take() {
+            let mut queue = log.queue.lock();
+            (queue.waiting, queue.syncing) = (Vec::new(), false);
+        }
+    }
+}
+
+/// Copies the log into the database and starts it afresh. Appends go on during the bulk of that.
+fn restart(database: &Database) -> Result<()> {
+    let checkpoint =
+        |connection: &Connection| Ok(connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?);
+    database.with_spare(checkpoint)?;
+    let main = database.main.lock();
+    checkpoint(&main)?;
+    // The first commit to a fresh log syncs its header. This one does, in place of an append.
+    super::write::transaction(&main, || {
+        let format = crate::rows::int(format::format_of(&main)?);
+        Ok(main.pragma_update(None, "user_version", format)?)
+    })
+}

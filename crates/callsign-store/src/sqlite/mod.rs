@@ -1,0 +1,223 @@
+//! A ledger in one SQLite file, which several processes on one machine may share.
+
+mod database;
+mod error;
+mod format;
+mod leases;
+mod log;
+mod poll;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callsign::internal::{
+    Append, CallFilter, Cursor, Entry, Expect, FeedItem, Lease, RunFilter, Store, Stored,
+};
+use callsign::ledger::LedgerError;
+use callsign::{CallRecord, RunId, RunRecord, Timestamp};
+use rusqlite::Connection;
+
+use self::database::Database;
+use self::error::{Error, Result};
+use self::leases::Leases;
+use self::log::Log;
+use self::poll::Poller;
+use crate::rows::{self, Id, Projection, int};
+use crate::select::{Dialect, Listing, PRUNABLE, Select, list};
+
+/// Pruning deletes this many runs at a time, and then lets other writers in.
+const PRUNE_BATCH: usize = 200;
+const PRUNE_PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+pub(crate) struct Sqlite {
+    log: Arc<Log>,
+    leases: Arc<Leases>,
+    poller: Arc<Poller>,
+    database: Arc<Database>,
+}
+
+impl Sqlite {
+    pub(crate) async fn open(path: &Path) -> Result<Self, LedgerError> {
+        let database = Arc::new(Database::open(path).await?);
+        let failed = |error| Error::Io(error).at(path);
+        let log = Arc::new(Log::open(&database.path).map_err(failed)?);
+        let leases = Leases::open(&database.path).map_err(failed)?;
+        Ok(Self { log, leases, poller: Arc::default(), database })
+    }
+
+    pub(crate) async fn open_existing(path: &Path) -> Result<Self, LedgerError> {
+        path.metadata().map_err(|error| Error::Io(error).at(path))?;
+        Self::open(path).await
+    }
+
+    pub(crate) async fn rebuild(&self) -> Result<u64, LedgerError> {
+        let runs = self.database.slow(write::rebuild).await?;
+        self.log.sync().await.map(|()| runs)
+    }
+
+    fn failed(&self, error: std::io::Error) -> LedgerError {
+        Error::Io(error).at(&self.database.path)
+    }
+
+    async fn until(
+        &self,
+        run: Option<RunId>,
+        holds: impl Fn(&Connection) -> Result<bool>,
+    ) -> Result<(), LedgerError> {
+        let watch = self.poller.watch(run, &self.database).map_err(|error| self.failed(error))?;
+        watch.until(|| self.database.quick(&holds)).await
+    }
+
+    async fn list<L: Listing>(
+        &self,
+        filter: &L,
+        by_id: bool,
+    ) -> Result<Vec<L::Record>, LedgerError> {
+        let fetch = |select: Select| async move {
+            let page = move |connection: &Connection| read::records(connection, &select);
+            if by_id { self.database.quick(page).await } else { self.database.slow(page).await }
+        };
+        list(filter, Dialect::Sqlite, fetch).await
+    }
+}
+
+impl Store for Sqlite {
+    fn append<'a>(&'a self, append: Append<'a>) -> Stored<'a, bool> {
+        Box::pin(async move {
+            let bodies = rows::encode_entries(append.entries)?;
+            let rows = Projection::of(append.after, append.changed_calls())?;
+            let position = int(append.position);
+            let appended =
+                self.database.quick(|main| write::append(main, position, &bodies, &rows)).await?;
+            if appended {
+                self.poller.watchers.wake(append.run);
+                let values = bodies.iter().chain(rows.calls.iter().map(|call| &call.record));
+                self.log.wrote(values.map(String::len).sum(), &self.database);
+            }
+            Ok(appended)
+        })
+    }
+
+    fn sync(&self) -> Stored<'_, ()> {
+        Box::pin(self.log.sync())
+    }
+
+    fn load(&self, run: RunId, from: u64) -> Stored<'_, Vec<Entry>> {
+        Box::pin(async move {
+            let events =
+                self.database.quick(|main| read::events(main, run.to_bytes(), int(from))).await?;
+            rows::decode_entries(run, from, events)
+        })
+    }
+
+    fn lease(&self, run: RunId) -> Stored<'_, Option<Box<dyn Lease>>> {
+        Box::pin(async move { self.leases.take(run).map_err(|error| self.failed(error)) })
+    }
+
+    fn changed(&self, run: RunId, position: u64) -> Stored<'_, ()> {
+        Box::pin(
+            self.until(Some(run), move |main| {
+                Ok(read::length(main, run.to_bytes())? > int(position))
+            }),
+        )
+    }
+
+    fn run_by_key<'a>(&'a self, key: &'a str) -> Stored<'a, Option<RunId>> {
+        let key = rows::digest(key);
+        Box::pin(
+            self.database
+                .quick(move |main| Ok(read::run_by_key(main, &key)?.map(RunId::from_bytes))),
+        )
+    }
+
+    fn calls<'a>(&'a self, filter: &'a CallFilter) -> Stored<'a, Vec<CallRecord>> {
+        Box::pin(self.list(filter, filter.id.is_some()))
+    }
+
+    fn runs<'a>(&'a self, filter: &'a RunFilter) -> Stored<'a, Vec<RunRecord>> {
+        Box::pin(self.list(filter, filter.id.is_some()))
+    }
+
+    fn feed<'a>(&'a self, after: &'a Cursor, limit: usize) -> Stored<'a, Vec<FeedItem>> {
+        const SQL: &str = "SELECT seq, run, position, body FROM events WHERE seq > ?1 AND +run NOT NULL ORDER BY seq LIMIT ?2";
+        Box::pin(async move {
+            let params = [rows::seq(after)?, int(limit)];
+            let events = self.database.slow(move |spare| read::all(spare, SQL, params)).await?;
+            events.into_iter().map(rows::feed_item).collect()
+        })
+    }
+
+    fn feed_end(&self) -> Stored<'_, Cursor> {
+        Box::pin(self.database.quick(|main| read::last_seq(main).map(rows::cursor)))
+    }
+
+    fn feed_changed<'a>(&'a self, after: &'a Cursor) -> Stored<'a, ()> {
+        const SQL: &str = "SELECT seq FROM events WHERE seq > ?1 AND +run NOT NULL LIMIT 1";
+        Box::pin(async move {
+            let seq = rows::seq(after)?;
+            self.until(None, |main| Ok(read::value::<i64>(main, SQL, [seq])?.is_some())).await
+        })
+    }
+
+    fn prune(&self, before: Timestamp) -> Stored<'_, u64> {
+        Box::pin(async move {
+            let before = [rows::micros(before)];
+            let mut runs: Vec<Id> =
+                self.database.slow(move |spare| read::column(spare, PRUNABLE, before)).await?;
+            runs.sort_unstable_by(|a, b| b.cmp(a));
+            let mut deleted = 0;
+            for batch in runs.chunks(PRUNE_BATCH).map(<[Id]>::to_vec) {
+                deleted += self.database.slow(move |spare| write::delete(spare, &batch)).await?;
+                tokio::time::sleep(PRUNE_PAUSE).await;
+            }
+            self.log.sync().await.map(|()| deleted)
+        })
+    }
+
+    fn get<'a>(&'a self, table: &'a str, key: &'a str) -> Stored<'a, Option<Vec<u8>>> {
+        Box::pin(self.database.quick(|main| read::entry(main, table, key)))
+    }
+
+    fn put<'a>(
+        &'a self,
+        table: &'a str,
+        key: &'a str,
+        value: Option<&'a [u8]>,
+        expect: Expect<'a>,
+    ) -> Stored<'a, bool> {
+        Box::pin(async move {
+            let put =
+                self.database.quick(|main| write::put(main, table, key, value, expect)).await?;
+            self.log.wrote(value.map_or(0, <[u8]>::len), &self.database);
+            self.log.sync().await.map(|()| put)
+        })
+    }
+
+    fn scan<'a>(&'a self, table: &'a str, prefix: &'a str) -> Stored<'a, Vec<(String, Vec<u8>)>> {
+        const SQL: &str = "SELECT key, value FROM entries WHERE name = ?1 AND key >= ?2 AND key < ?3 ORDER BY key";
+        Box::pin(async move {
+            let params: [Vec<u8>; 3] = [table.into(), prefix.into(), rows::past(prefix)];
+            let entries =
+                self.database.slow(move |spare| read::all(spare, SQL, params.clone())).await?;
+            entries.into_iter().map(|(key, value)| Ok((rows::text(key)?, value))).collect()
+        })
+    }
+
+    fn tables(&self) -> Stored<'_, Vec<String>> {
+        const SQL: &str = "SELECT DISTINCT name FROM entries ORDER BY name";
+        Box::pin(async {
+            self.database
+                .slow(|spare| read::column(spare, SQL, []))
+                .await?
+                .into_iter()
+                .map(rows::text)
+                .collect()
+        })
+    }
+}

@@ -1,0 +1,206 @@
+//! Statements that write.
+
+use callsign::internal::Expect;
+use callsign::{CallRecord, RunId};
+use rusqlite::{Connection, Params, params};
+
+use super::error::Result;
+use super::read;
+use crate::rows::{self, Id, Projection, RunRow};
+
+fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<usize> {
+    Ok(connection.prepare_cached(sql)?.execute(params)?)
+}
+
+/// Like rusqlite's own, but with cached statements.
+pub(super) fn transaction<T>(
+    connection: &Connection,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    struct Rollback<'a>(&'a Connection);
+
+    impl Drop for Rollback<'_> {
+        fn drop(&mut self) {
+            // If this fails too, the next `BEGIN` fails and tries again.
+            if !self.0.is_autocommit() {
+                _ = self.0.execute_batch("ROLLBACK");
+            }
+        }
+    }
+
+    let _unless_committed = Rollback(connection);
+    execute(connection, "BEGIN IMMEDIATE", [])?;
+    let value = work()?;
+    execute(connection, "COMMIT", [])?;
+    Ok(value)
+}
+
+pub(super) fn append(
+    connection: &Connection,
+    position: i64,
+    bodies: &[String],
+    rows: &Projection,
+) -> Result<bool> {
+    let (run, new) = (rows.run.common.id, position == 0);
+    transaction(connection, || {
+        let key = rows.run.key.as_ref().filter(|_| new);
+        let rival = key.map_or(Ok(None), |key| read::run_by_key(connection, key))?;
+        if rival.is_some() || read::length(connection, run)? != position {
+            return Ok(false);
+        }
+        for (body, position) in bodies.iter().zip(position..) {
+            let sql = "INSERT INTO events (run, position, body) VALUES (?1, ?2, ?3)";
+            execute(connection, sql, (run, position, body))?;
+        }
+        if new { insert_run(connection, &rows.run) } else { update_run(connection, &rows.run) }?;
+        put_calls(connection, rows)?;
+        Ok(true)
+    })
+}
+
+fn insert_run(connection: &Connection, run: &RunRow) -> Result<()> {
+    let RunRow { common: it, agent, key, predecessor, state, resumable, ended_at, record } = run;
+    let values = params![
+        it.id,
+        it.short,
+        it.owner,
+        it.user,
+        it.tenant,
+        it.made_at,
+        agent,
+        key,
+        predecessor,
+        state,
+        resumable,
+        ended_at,
+        record,
+    ];
+    execute(connection, "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        .map(drop)
+}
+
+fn update_run(connection: &Connection, run: &RunRow) -> Result<()> {
+    // Most steps change no indexed column, and SQLite rewrites the index of each that is named.
+    const STEP: &str = "UPDATE runs SET record = ?2, ended_at = ?3 WHERE id = ?1 AND state = ?4 AND resumable = ?5";
+    const MOVE: &str =
+        "UPDATE runs SET record = ?2, ended_at = ?3, state = ?4, resumable = ?5 WHERE id = ?1";
+    let values = (run.common.id, &run.record, run.ended_at, run.state, run.resumable);
+    if execute(connection, STEP, values)? == 0 {
+        execute(connection, MOVE, values)?;
+    }
+    Ok(())
+}
+
+fn put_calls(connection: &Connection, rows: &Projection) -> Result<()> {
+    const PUT: &str = "
+        INSERT INTO calls VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+        ON CONFLICT (id) DO UPDATE SET state = ?10, wait_kind = ?11, expires_at = ?12, record = ?13";
+    for call in &rows.calls {
+        let it = &call.common;
+        let values = params![
+            it.id,
+            it.short,
+            it.owner,
+            it.user,
+            it.tenant,
+            it.made_at,
+            rows.run.common.id,
+            call.tool,
+            call.provider_id,
+            call.state,
+            call.wait_kind,
+            call.expires_at,
+            call.record,
+        ];
+        execute(connection, PUT, values)?;
+        for term in &call.terms {
+            execute(connection, "INSERT OR IGNORE INTO terms VALUES (?1, ?2)", (term, it.id))?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn put(
+    connection: &Connection,
+    table: &str,
+    key: &str,
+    value: Option<&[u8]>,
+    expect: Expect,
+) -> Result<bool> {
+    transaction(connection, || {
+        let expected = match expect {
+            Expect::Any => true,
+            Expect::Absent => read::entry(connection, table, key)?.is_none(),
+            Expect::Value(old) => read::entry(connection, table, key)?.as_deref() == Some(old),
+        };
+        let (table, key) = (table.as_bytes(), key.as_bytes());
+        match value {
+            _ if !expected => return Ok(false),
+            Some(value) => execute(
+                connection,
+                "REPLACE INTO entries VALUES (?1, ?2, ?3)",
+                [table, key, value],
+            )?,
+            None => execute(
+                connection,
+                "DELETE FROM entries WHERE name = ?1 AND key = ?2",
+                [table, key],
+            )?,
+        };
+        Ok(true)
+    })
+}
+
+/// Deletes runs, given successors first, and counts them. It spares one that has been continued since
+/// it was chosen.
+pub(super) fn delete(connection: &Connection, runs: &[Id]) -> Result<u64> {
+    transaction(connection, || {
+        // SQLite numbers a row after the highest that is left, and a cursor must never repeat.
+        execute(connection, "INSERT INTO events (position, body) VALUES (0, '')", [])?;
+        execute(
+            connection,
+            "DELETE FROM events WHERE run IS NULL AND seq < last_insert_rowid()",
+            [],
+        )?;
+        let mut deleted = 0;
+        for run in runs {
+            let sql = "DELETE FROM runs WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE predecessor = ?1)";
+            if execute(connection, sql, [run])? == 0 {
+                continue;
+            }
+            deleted += 1;
+            execute(connection, "DELETE FROM events WHERE run = ?1", [run])?;
+            for record in read::column::<String>(
+                connection,
+                "DELETE FROM calls WHERE run = ?1 RETURNING record",
+                [run],
+            )? {
+                let call: CallRecord = rows::decode(&record)?;
+                for term in rows::terms(&call) {
+                    execute(
+                        connection,
+                        "DELETE FROM terms WHERE term = ?1 AND call = ?2",
+                        (term, call.id().to_bytes()),
+                    )?;
+                }
+            }
+        }
+        Ok(deleted)
+    })
+}
+
+/// Projects every run again from its events, and counts them.
+pub(super) fn rebuild(connection: &Connection) -> Result<u64> {
+    transaction(connection, || {
+        connection.execute_batch("DELETE FROM runs; DELETE FROM calls; DELETE FROM terms;")?;
+        let runs: Vec<Id> =
+            read::column(connection, "SELECT DISTINCT run FROM events WHERE run NOT NULL", [])?;
+        for &run in &runs {
+            let rows =
+                Projection::replay(RunId::from_bytes(run), read::events(connection, run, 0)?)?;
+            insert_run(connection, &rows.run)?;
+            put_calls(connection, &rows)?;
+        }
+        Ok(runs.len() as u64)
+    })
+}

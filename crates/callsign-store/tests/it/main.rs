@@ -1,0 +1,11 @@
+//! Tests of the ledgers. Those that need Postgres are run by `.ci/suites/postgres`.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "tests")]
+
+mod contract;
+mod fixture;
+mod own_loop;
+mod postgres;
+mod simulation;
+mod sqlite;
+mod support;
