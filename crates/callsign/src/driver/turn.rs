@@ -152,6 +152,16 @@ impl Thread {
             ..ModelRequest::new(&self.context, &messages)
         };
         let (response, call) = self.call_model(speaker, request).await?;
+        if response.finish_reason.is_early()
+            && response.calls().next().is_none()
+            && response.text().trim().is_empty()
+        {
+            let message = format!(
+                "the model was stopped before it had said anything: {}",
+                response.finish_reason
+            );
+            return Err(NoTurn::Failed(RunFailureKind::Model, message));
+        }
         if request.is_streamed() && !deltas.any.load(Ordering::Relaxed) {
             request.emit_text(&response.text()).await;
         }

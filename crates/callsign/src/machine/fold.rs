@@ -73,6 +73,7 @@ impl Machine {
             state: RunState::Running,
             output: None,
             error: None,
+            cut_off: false,
             resumable: true,
             owner: start.owner.clone(),
             agent: start.agent.clone(),

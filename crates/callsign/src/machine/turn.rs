@@ -69,6 +69,9 @@ impl Machine {
         }
         if let Some(model) = model {
             self.record.usage += model.usage;
+            if id == 0 {
+                self.record.cut_off = calls.is_empty() && model.finish_reason.is_early();
+            }
             self.model_steps.push(ModelStep {
                 agent_path,
                 parent_call_id,

@@ -76,6 +76,12 @@ named_enum! {
     }
 }
 
+impl FinishReason {
+    pub(crate) fn is_early(self) -> bool {
+        matches!(self, Self::Length | Self::ContentFilter)
+    }
+}
+
 /// One whole turn of a model.
 #[derive(Debug, Clone)]
 pub struct ModelResponse {

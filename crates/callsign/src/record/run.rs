@@ -79,6 +79,8 @@ pub struct RunRecord {
     pub(crate) state: RunState,
     pub(crate) output: Option<Json>,
     pub(crate) error: Option<RunFailure>,
+    #[serde(default)]
+    pub(crate) cut_off: bool,
     pub(crate) resumable: bool,
     pub(crate) owner: Arc<str>,
     pub(crate) agent: Option<Arc<str>>,
@@ -110,6 +112,11 @@ impl RunRecord {
     /// The answer as text.
     pub fn text(&self) -> Option<std::borrow::Cow<'_, str>> {
         self.output().map(Json::to_text)
+    }
+
+    /// Whether the model was stopped, by its token limit or a filter, before the end of its answer.
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off
     }
 
     /// Why the run failed.

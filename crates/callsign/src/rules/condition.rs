@@ -10,6 +10,7 @@ use crate::{Context, Json, ToolDefinition};
 
 const VARIABLES: [&str; 4] = ["args", "tool", "principal", "context"];
 const MAX_BYTES: usize = 4096;
+const PARSER_STACK_BYTES: usize = 256 << 20;
 
 /// A rule's condition cannot be used.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -29,6 +30,16 @@ impl Condition {
         if text.len() > MAX_BYTES {
             return Err(ConditionError(format!("it is longer than {MAX_BYTES} bytes")));
         }
+        // The parser recurses with large frames, so it gets a stack that no condition can fill.
+        let parser = std::thread::Builder::new().stack_size(PARSER_STACK_BYTES);
+        std::thread::scope(|scope| {
+            let parsing = parser.spawn_scoped(scope, || Self::parse(text));
+            let parsed = parsing.map_err(|error| ConditionError(error.to_string()))?.join();
+            parsed.unwrap_or_else(|_| Err(ConditionError("it could not be parsed".to_owned())))
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, ConditionError> {
         let program =
             cel::Program::compile(text).map_err(|errors| ConditionError(errors.to_string()))?;
         let references = program.references();
@@ -41,7 +52,7 @@ impl Condition {
     /// Finds misspelt names now, and not at the first call.
     fn check_names(&self) -> Result<(), ConditionError> {
         let (tool, context) = (ToolDefinition::new("", "", json!({})), Context::new());
-        super::names::check(self.program.expression(), &|variable| match variable {
+        super::names::check(self.program.expression(), 0, &|variable| match variable {
             "tool" => Some(tool_fields(&tool)),
             "principal" => Some(principal_fields(&context)),
             "args" | "context" => Some(Value::Null),

@@ -1,0 +1,10 @@
+//! What an agent does under any driver. These tests start and resume runs only through
+//! `crate::driver`, so that another driver's crate can run them too.
+
+mod agents;
+mod identity;
+mod middleware;
+mod results;
+pub(crate) mod support;
+mod turns;
+mod waiting;

@@ -1,0 +1,149 @@
+//! A ledger that stops taking writes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use callsign::internal::{
+    Append, CallFilter, Cursor, Entry, Expect, FeedItem, InMemory, Lease, RunFilter, Store, Stored,
+};
+use callsign::ledger::{LedgerError, LedgerErrorKind, RunQuery};
+use callsign::model::ToolCall;
+use callsign::{
+    Answer, CallRecord, CallState, Ledger, Output, RunError, RunId, RunRecord, Runtime, Timestamp,
+};
+
+use crate::behaviour::support::*;
+
+/// Takes only so many more appends and syncs. To the ledger, that is also how a crash looks.
+#[derive(Debug, Default)]
+pub(crate) struct Failing {
+    inner: InMemory,
+    writes: AtomicUsize,
+    syncs: AtomicUsize,
+}
+
+impl Failing {
+    pub(crate) fn ledger() -> (Arc<Self>, Ledger) {
+        let store = Arc::new(Self::default());
+        store.allow(usize::MAX);
+        (store.clone(), Ledger::from_store(store))
+    }
+
+    pub(crate) fn allow(&self, writes: usize) {
+        self.writes.store(writes, Ordering::SeqCst);
+    }
+
+    fn write(&self) -> Result<(), LedgerError> {
+        let left = self
+            .writes
+            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, |left| left.checked_sub(1));
+        left.map(drop).map_err(|_| LedgerError::new(LedgerErrorKind::Full, "the disk is full"))
+    }
+}
+
+macro_rules! pass_on {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        fn $name<'a>(&'a self, $($argument: $type),*) -> Stored<'a, $output> {
+            self.inner.$name($($argument),*)
+        }
+    )*};
+}
+
+impl Store for Failing {
+    fn append<'a>(&'a self, append: Append<'a>) -> Stored<'a, bool> {
+        Box::pin(async move {
+            // Lets other tasks in between a decision and its append.
+            tokio::task::yield_now().await;
+            self.write()?;
+            self.inner.append(append).await
+        })
+    }
+
+    fn sync(&self) -> Stored<'_, ()> {
+        self.syncs.fetch_add(1, Ordering::SeqCst);
+        Box::pin(std::future::ready(self.write()))
+    }
+
+    pass_on! {
+        load(run: RunId, from: u64) -> Vec<Entry>;
+        lease(run: RunId) -> Option<Box<dyn Lease>>;
+        changed(run: RunId, position: u64) -> ();
+        run_by_key(key: &'a str) -> Option<RunId>;
+        calls(filter: &'a CallFilter) -> Vec<CallRecord>;
+        runs(filter: &'a RunFilter) -> Vec<RunRecord>;
+        feed(after: &'a Cursor, limit: usize) -> Vec<FeedItem>;
+        feed_end() -> Cursor;
+        feed_changed(after: &'a Cursor) -> ();
+        prune(before: Timestamp) -> u64;
+        get(table: &'a str, key: &'a str) -> Option<Vec<u8>>;
+        put(table: &'a str, key: &'a str, value: Option<&'a [u8]>, expect: Expect<'a>) -> bool;
+        scan(table: &'a str, prefix: &'a str) -> Vec<(String, Vec<u8>)>;
+        tables() -> Vec<String>;
+    }
+}
+
+/// Submits one call that may write so many times, and gives the runtime with its ledger mended.
+async fn interrupted(log: &Log, idempotent: bool, writes: usize) -> (Runtime, Option<RunId>) {
+    let (store, ledger) = Failing::ledger();
+    let tool = log.tool("pay").map_definition(|tool| tool.with_idempotent(idempotent));
+    let runtime = Runtime::builder("test").ledger(ledger.clone()).tool(tool).build().unwrap();
+    store.allow(writes);
+    let error = runtime.submit([ToolCall::new("pay", "{}")]).await.unwrap_err();
+    assert!(matches!(error, RunError::Ledger(error) if error.kind() == LedgerErrorKind::Full));
+    store.allow(usize::MAX);
+    (runtime, ledger.runs(RunQuery::new()).await.unwrap().pop().map(|run| run.id()))
+}
+
+#[tokio::test]
+async fn no_tool_with_effects_starts_before_its_start_is_durable() {
+    for writes in 0..3 {
+        let log = Log::default();
+        interrupted(&log, false, writes).await;
+        assert!(log.lines().is_empty(), "{writes}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_whose_end_was_lost_is_unknown_until_it_is_settled() {
+    let log = Log::default();
+    let (runtime, run) = interrupted(&log, false, 3).await;
+    let call = runtime.resume(run.unwrap()).await.unwrap().calls()[0].clone();
+    assert_eq!((call.state(), log.lines().len()), (CallState::Unknown, 1));
+    assert!(output(&call).contains("may have taken effect"));
+    assert_eq!(runtime.ledger().prune(Timestamp::from_micros(u64::MAX)).await.unwrap(), 0);
+
+    let settled = runtime
+        .ledger()
+        .answer(call.id(), Answer::result(Output::new("it went through")).by("ada"))
+        .await
+        .unwrap();
+    assert_eq!(
+        (settled.state(), output(&settled)),
+        (CallState::Completed, "it went through".into())
+    );
+}
+
+#[tokio::test]
+async fn an_idempotent_call_whose_end_was_lost_runs_again() {
+    let log = Log::default();
+    let (runtime, run) = interrupted(&log, true, 3).await;
+    let call = runtime.resume(run.unwrap()).await.unwrap().calls()[0].clone();
+    assert_eq!((call.state(), call.attempts(), log.lines().len()), (CallState::Completed, 2, 2));
+}
+
+#[tokio::test]
+async fn only_a_read_only_call_does_without_its_two_syncs() {
+    for (read_only, syncs) in [(true, 0), (false, 2)] {
+        let (store, ledger) = Failing::ledger();
+        let tool = tool("t", |_| ()).map_definition(|tool| tool.with_read_only(read_only));
+        Runtime::builder("test")
+            .ledger(ledger)
+            .tool(tool)
+            .build()
+            .unwrap()
+            .submit([ToolCall::new("t", "")])
+            .await
+            .unwrap();
+        assert_eq!(store.syncs.load(Ordering::SeqCst), syncs);
+    }
+}
