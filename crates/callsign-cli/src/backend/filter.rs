@@ -1,0 +1,116 @@
+//! Which calls and runs to list.
+
+use callsign::ledger::{CallQuery, RunQuery};
+use callsign::{CallId, CallState, RunId, RunState, Timestamp, WaitKind};
+
+use crate::parse;
+
+/// One page of a list.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Page<Id> {
+    /// The last id of the page before.
+    pub(crate) after: Option<Id>,
+    pub(crate) newest_first: bool,
+    pub(crate) limit: usize,
+}
+
+impl<Id> Page<Id> {
+    /// The oldest, as many as are worth holding at once.
+    pub(crate) const FIRST: Self = Self { after: None, newest_first: false, limit: 500 };
+}
+
+/// The conditions that a call must meet.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(crate) struct CallFilter {
+    #[arg(skip)]
+    pub(crate) run: Option<RunId>,
+    #[arg(skip)]
+    pub(crate) short_id: Option<String>,
+    /// In any of these states: requested, waiting, ready, running, completed, failed, denied,
+    /// cancelled, expired, unknown
+    #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
+    pub(crate) states: Vec<CallState>,
+    /// Waiting for: approval, result or credential
+    #[arg(long, value_name = "KIND")]
+    pub(crate) waiting_for: Option<WaitKind>,
+    /// Of this tool, such as files.write_file
+    #[arg(long)]
+    pub(crate) tool: Option<String>,
+    /// With this id from the model's provider
+    #[arg(long, value_name = "ID")]
+    pub(crate) provider_id: Option<String>,
+    /// With this entry in the metadata of a wait or of the output
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::pair)]
+    pub(crate) metadata: Vec<(String, String)>,
+    /// With this text in its ids, tool, user, arguments or output
+    #[arg(long)]
+    pub(crate) text: Option<String>,
+    #[command(flatten)]
+    pub(crate) scope: Scope,
+}
+
+/// The conditions that a run must meet.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(crate) struct RunFilter {
+    #[arg(skip)]
+    pub(crate) short_id: Option<String>,
+    /// In any of these states: running, waiting, completed, failed, cancelled
+    #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
+    pub(crate) states: Vec<RunState>,
+    /// Of this agent or team
+    #[arg(long)]
+    pub(crate) agent: Option<String>,
+    #[command(flatten)]
+    pub(crate) scope: Scope,
+}
+
+/// Whose, and from when.
+#[derive(Debug, Clone, Default, clap::Args)]
+pub(crate) struct Scope {
+    /// Of this user
+    #[arg(long)]
+    pub(crate) user: Option<String>,
+    /// Of this tenant
+    #[arg(long)]
+    pub(crate) tenant: Option<String>,
+    /// Made at or after this time: 2h (ago), 2030-01-31 or 2030-01-31T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = parse::time)]
+    pub(crate) since: Option<Timestamp>,
+    /// Made before this time
+    #[arg(long, value_name = "TIME", value_parser = parse::time)]
+    pub(crate) until: Option<Timestamp>,
+}
+
+/// The query for what both filters have. The two queries share these methods, but no trait.
+macro_rules! common_query {
+    ($query:ident, $filter:expr, $page:expr) => {{
+        let Scope { user, tenant, since, until } = &$filter.scope;
+        let mut query = $query::new().limit($page.limit);
+        query = $filter.states.iter().copied().fold(query, $query::state);
+        query = $filter.short_id.iter().fold(query, $query::short_id);
+        query = user.iter().fold(query, $query::user);
+        query = tenant.iter().fold(query, |query, tenant| query.tenant(Some(tenant)));
+        query = since.iter().copied().fold(query, $query::since);
+        query = until.iter().copied().fold(query, $query::until);
+        query = $page.after.into_iter().fold(query, $query::after);
+        if $page.newest_first { query.newest_first() } else { query }
+    }};
+}
+
+impl CallFilter {
+    pub(crate) fn query(&self, page: Page<CallId>) -> CallQuery {
+        let mut query = common_query!(CallQuery, self, page);
+        query = self.run.into_iter().fold(query, CallQuery::run);
+        query = self.waiting_for.into_iter().fold(query, CallQuery::waiting_for);
+        query = self.tool.iter().fold(query, CallQuery::tool);
+        query = self.provider_id.iter().fold(query, CallQuery::provider_call_id);
+        query = self.text.iter().fold(query, CallQuery::text);
+        self.metadata.iter().fold(query, |query, (key, value)| query.metadata(key, value))
+    }
+}
+
+impl RunFilter {
+    pub(crate) fn query(&self, page: Page<RunId>) -> RunQuery {
+        self.agent.iter().fold(common_query!(RunQuery, self, page), RunQuery::agent)
+    }
+}

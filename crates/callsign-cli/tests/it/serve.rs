@@ -1,0 +1,1 @@
+//! `serve`, `keys` and `--server`.
