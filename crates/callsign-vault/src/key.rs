@@ -49,6 +49,7 @@ impl VaultKey {
     /// Reads the key. With `create`, a file that is missing is made first.
     pub(crate) fn load(&self, create: bool) -> Result<Cipher, VaultError> {
         let text = match &self.0 {
+            Source::Given(text) if text.expose().is_empty() => return Err(self.error("is not set")),
             Source::Given(text) => text.clone(),
             Source::File(path) => {
                 if create && !path.exists() {

@@ -1,1 +1,92 @@
 //! `secrets`.
+
+use std::fs::{self, File};
+
+use serde_json::json;
+
+use crate::support::{Project, Ran};
+
+const TOKEN: &str = "token-0123456789";
+const CREDENTIALS: &str = "[credentials.weather]\nshared = true\n\
+    [credentials.sso.oauth]\ntoken_url = 'https://login.example.test/token'\nclient_id = 'c'\n";
+
+/// Runs `secrets set` with this on standard input.
+fn set(project: &Project, input: impl AsRef<[u8]>, args: &[&str]) -> Ran {
+    project.write("input", input);
+    let input = File::open(project.path("input")).unwrap();
+    Ran::of(project.command(&[&["secrets", "set"], args].concat()).stdin(input))
+}
+
+fn assert_not_on_disk(project: &Project, secret: &str) {
+    for file in fs::read_dir(project.path("data")).unwrap().map(|entry| entry.unwrap().path()) {
+        let bytes = if file.is_file() { fs::read(&file).unwrap() } else { Vec::new() };
+        assert!(!String::from_utf8_lossy(&bytes).contains(secret), "{}", file.display());
+    }
+}
+
+#[test]
+fn secrets_are_set_listed_and_removed_and_never_shown() {
+    let project = Project::new(CREDENTIALS);
+    set(&project, TOKEN, &["crm", "--user", "ada"]).exits(0).says("for ada");
+    set(&project, TOKEN, &["sso", "--user", "ada", "--tenant", "acme", "--refresh-token"]).exits(0);
+    let from_env = ["secrets", "set", "weather", "--from-env", "KEY", "--expires-in", "30d"];
+    Ran::of(project.command(&from_env).env("KEY", TOKEN)).exits(0).says("for everyone");
+
+    let listed = project.json(&["secrets", "list"]);
+    let brief = listed.iter().map(|entry| {
+        json!([
+            entry["audience"],
+            entry["principal"],
+            entry["refreshable"],
+            entry["expires_at"].is_string()
+        ])
+    });
+    assert_eq!(
+        Vec::from_iter(brief),
+        [
+            json!(["crm", {"user": "ada"}, false, false]),
+            json!(["sso", {"user": "ada", "tenant": "acme"}, true, false]),
+            json!(["weather", null, false, true]),
+        ]
+    );
+    assert_eq!(project.json(&["secrets", "list", "--user", "ada"]), listed[..1]);
+    let table = project.run(&["secrets", "list"]).exits(0).says("ada in acme");
+    assert!(!format!("{table:?}{listed:?}").contains(TOKEN));
+    assert_not_on_disk(&project, TOKEN);
+
+    project.run(&["secrets", "remove", "crm", "--user", "bob"]).exits(1).says("no secret");
+    project.run(&["secrets", "remove", "crm", "--user", "ada"]).exits(0);
+    project.write("callsign.toml", "");
+    project.run(&["secrets", "remove", "weather", "--shared"]).exits(0);
+    assert_eq!(project.json(&["secrets", "list"]), listed[1..2]);
+}
+
+#[test]
+fn bad_input_is_refused_and_nothing_is_stored() {
+    let project = Project::new(CREDENTIALS);
+    set(&project, "\r\n", &["crm"]).exits(2).says("is empty");
+    set(&project, [0xff], &["crm"]).exits(2).says("UTF-8");
+    set(&project, "x".repeat(70_000), &["crm"]).exits(2).says("is over");
+    set(&project, TOKEN, &["weather", "--user", "ada"]).exits(2).says("is shared");
+    assert!(!set(&project, "", &["crm", "--from-env", TOKEN]).exits(2).stderr.contains(TOKEN));
+    assert!(project.json(&["secrets", "list"]).is_empty());
+
+    project.write("callsign.toml", CREDENTIALS.replace("https:", "http:"));
+    project.run(&["secrets", "list"]).exits(2).says("callsign.toml:4").says("token_url");
+}
+
+#[test]
+fn the_key_comes_from_the_variable_or_the_file_that_the_config_names() {
+    let project = Project::new("[vault]\nkey_file = 'private/key'\n");
+    set(&project, TOKEN, &["a"]).exits(0);
+    let key = fs::read_to_string(project.path("private/key")).unwrap();
+    fs::remove_file(project.path("private/key")).unwrap();
+    set(&project, TOKEN, &["b"]).exits(1).says("cannot be read");
+
+    let with_key = |key: &str| {
+        let mut command = project.command(&["secrets", "set", "b", "--from-env", "KEY"]);
+        Ran::of(command.env("KEY", TOKEN).env("CALLSIGN_VAULT_KEY", key))
+    };
+    with_key(&("A".repeat(43) + "=")).exits(1).says("is not the one");
+    with_key(&key).exits(0);
+}
