@@ -1,0 +1,262 @@
+//! One connection to a server, on which requests look the same in both eras.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use callsign::{Cancellation, Json, Principal};
+use futures_util::future::try_join_all;
+use http::HeaderName;
+
+use super::front::Hello;
+use super::switchboard::{Switchboard, nobody_to_ask};
+use super::transport::{Outgoing, Transport};
+use super::{Fault, Listener};
+use crate::headers;
+use crate::protocol::{MODERN, meta, method};
+use crate::rpc::{Message, Object, RpcError};
+
+/// The most times that a server may send one request back for more input.
+const MAX_ROUNDS: u32 = 100;
+/// The pause before a retry for which the server asked nothing, but only wants time.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const CANCEL_TIME: Duration = Duration::from_secs(2);
+
+/// A request to a server, and who waits for it.
+#[derive(Clone, Default)]
+pub(crate) struct Request {
+    pub(crate) method: String,
+    pub(crate) params: Object,
+    pub(crate) meta: Object,
+    /// What the caller can be asked, if a modern server should hear other than the hello's.
+    pub(crate) capabilities: Option<Object>,
+    pub(crate) log_level: Option<Json>,
+    pub(crate) wants_progress: bool,
+    pub(crate) listener: Option<Arc<dyn Listener>>,
+    pub(crate) principal: Option<Principal>,
+    pub(crate) cancellation: Cancellation,
+    /// The arguments that a modern server wants as headers too.
+    pub(crate) mirrored: Vec<(HeaderName, String)>,
+}
+
+impl Request {
+    pub(crate) fn new(method: &str, params: Object) -> Self {
+        Self { method: method.to_owned(), params, ..Self::default() }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Connection {
+    pub(super) transport: Arc<Transport>,
+    pub(super) board: Arc<Switchboard>,
+    pub(super) hello: Hello,
+    pub(super) is_modern: bool,
+    /// What the server said of itself, in the shape of the result of `initialize`.
+    pub(super) welcome: Object,
+    /// A subscription's copy has none, so that it does not keep the connection open.
+    pub(super) _owner: Option<Arc<Owner>>,
+}
+
+/// Dropping it ends the child process or the session.
+pub(super) struct Owner(pub(super) Arc<Switchboard>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.close("the connection was closed");
+    }
+}
+
+impl Connection {
+    pub(crate) fn is_modern(&self) -> bool {
+        self.is_modern
+    }
+
+    pub(crate) fn welcome(&self) -> &Object {
+        &self.welcome
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.board.takes_requests()
+    }
+
+    /// Sends a request, and answers whatever the server asks on the way to its result.
+    pub(crate) async fn request(&self, request: &Request) -> Result<Object, Fault> {
+        let mut params = request.params.clone();
+        for round in 0..MAX_ROUNDS {
+            let mut result = match self.exchange(request, params).await {
+                Err(Fault::Unsent(cause)) if round > 0 => return Err(Fault::Refused(cause)),
+                outcome => outcome?,
+            };
+            match result.text("resultType").as_deref() {
+                Some("input_required") => {}
+                Some("complete") => {
+                    result.remove("resultType");
+                    result.edit("_meta", |fields| fields.remove(meta::SERVER_INFO));
+                    return Ok(result);
+                }
+                _ => return Ok(result),
+            }
+            let answers = tokio::select! {
+                answers = answer_all(request.listener.as_deref(), result.object("inputRequests")) => answers?,
+                () = request.cancellation.cancelled() => return Err(Fault::Cancelled { was_sent: false }),
+            };
+            if answers.is_empty() {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            params = (request.params.clone())
+                .with_some("inputResponses", Some(answers).filter(|answers| !answers.is_empty()))
+                .with_some("requestState", result.remove("requestState"));
+        }
+        Err(Fault::Refused(format!("it asked for input {MAX_ROUNDS} times over")))
+    }
+
+    pub(super) async fn exchange(
+        &self,
+        request: &Request,
+        params: Object,
+    ) -> Result<Object, Fault> {
+        let (id, replied) = self.board.open(request.listener.clone(), request.principal.clone())?;
+        let mut open = Open { connection: self, id, may_cancel: !self.welcome.is_empty() };
+        let message = self.envelop(id, request, params);
+        let exchanging = async {
+            if let Err(fault) = self.transport.send(message).await {
+                if let Fault::Unsent(cause) = &fault {
+                    self.board.retire(cause);
+                }
+                self.board.settle(id, Err(fault));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            reply = replied => reply.unwrap_or_else(|_| Err(Fault::Lost("the connection was closed".into()))),
+            () = request.cancellation.cancelled() => {
+                let Some(telling) = open.cancel() else { return Err(Fault::Cancelled { was_sent: false }) };
+                telling.await;
+                Err(Fault::Cancelled { was_sent: true })
+            }
+            never = exchanging => never,
+        }
+    }
+
+    fn envelop(&self, id: u64, request: &Request, params: Object) -> Outgoing {
+        let mut fields = request
+            .meta
+            .clone()
+            .with_some(meta::PROGRESS_TOKEN, request.wants_progress.then_some(id));
+        if self.is_modern {
+            fields = (fields
+                .with(meta::VERSION, MODERN)
+                .with(meta::CLIENT_INFO, self.hello.info.clone()))
+            .with(
+                meta::CAPABILITIES,
+                request.capabilities.as_ref().unwrap_or(&self.hello.capabilities).clone(),
+            )
+            .with_some(meta::LOG_LEVEL, request.log_level.clone());
+        }
+        let mut extra = Vec::new();
+        if self.transport.as_http().is_some() {
+            let mut add = |name, value: &str| {
+                extra.push((HeaderName::from_static(name), headers::encode(value)))
+            };
+            for name in [meta::TRACE_PARENT, "tracestate"] {
+                fields.text(name).inspect(|value| add(name, value));
+            }
+            if self.is_modern {
+                add(headers::VERSION, MODERN);
+                add(headers::METHOD, &request.method);
+                headers::name_of(&request.method, &params).inspect(|name| add(headers::NAME, name));
+                extra.extend(
+                    request
+                        .mirrored
+                        .iter()
+                        .map(|(name, value)| (name.clone(), headers::encode(value))),
+                );
+            }
+        }
+        let params = params.with_some("_meta", Some(fields).filter(|fields| !fields.is_empty()));
+        let message = Message::Request { id: id.into(), method: request.method.clone(), params };
+        Outgoing { id: Some(id), text: message.to_string(), headers: extra }
+    }
+
+    /// Sends a notification, if the server's era has them.
+    pub(crate) async fn notify(&self, method: &str, params: Object) -> Result<(), Fault> {
+        if self.is_modern {
+            Ok(())
+        } else {
+            self.transport.send(Message::notification(method, params).into()).await
+        }
+    }
+
+    /// Every item of a paged list, such as `tools` of `tools/list`.
+    pub(crate) async fn list(&self, method: &str, key: &str) -> Result<Vec<Object>, Fault> {
+        const MAX_PAGES: usize = 10_000;
+        let (mut items, mut cursors) = (Vec::new(), std::collections::HashSet::new());
+        let mut request = Request::new(method, Object::new());
+        while cursors.len() < MAX_PAGES {
+            let page = self.request(&request).await?;
+            let found: Vec<Json> =
+                page.read(key).ok_or_else(|| Fault::Refused(format!("its list has no `{key}`")))?;
+            items.extend(found.iter().filter_map(|item| item.read().ok()));
+            match page.text("nextCursor") {
+                Some(cursor) if cursors.insert(cursor.clone()) => {
+                    request.params.set("cursor", cursor)
+                }
+                // Some servers mark the last page with an empty cursor, which starts the list again.
+                Some(cursor) if !cursor.is_empty() => break,
+                _ => return Ok(items),
+            }
+        }
+        Err(Fault::Refused(format!("its pages of {key} never end")))
+    }
+}
+
+/// Puts a modern server's questions to the caller, and gives the answers under the same keys.
+pub(crate) async fn answer_all(
+    listener: Option<&dyn Listener>,
+    questions: Object,
+) -> Result<Object, Fault> {
+    let answers = questions.iter().map(|(key, question)| async move {
+        let question: Object = question.read().unwrap_or_default();
+        let method = question.text("method").unwrap_or_default();
+        let answer =
+            listener.ok_or_else(nobody_to_ask)?.ask(method, question.object("params")).await?;
+        Ok::<_, RpcError>((key.to_owned(), Json::from(answer)))
+    });
+    let answers = try_join_all(answers).await;
+    answers
+        .map(Object::from_iter)
+        .map_err(|error| Fault::Refused(format!("it needs input: {error}")))
+}
+
+/// A request under way. Dropping it tells the server to stop.
+struct Open<'a> {
+    connection: &'a Connection,
+    id: u64,
+    may_cancel: bool,
+}
+
+impl Open<'_> {
+    /// Gives the request up. If the server may be working on it, the future tells the server.
+    fn cancel(&mut self) -> Option<impl Future<Output = ()> + Send + use<>> {
+        let Connection { transport, board, is_modern, .. } = self.connection;
+        // Over modern HTTP, closing the response is the message.
+        let needs_telling = self.may_cancel && !(*is_modern && transport.as_http().is_some());
+        let (transport, id) = (board.abandon(self.id).then(|| transport.clone())?, self.id);
+        Some(async move {
+            if needs_telling {
+                let message =
+                    Message::notification(method::CANCELLED, Object::new().with("requestId", id));
+                _ = tokio::time::timeout(CANCEL_TIME, transport.send(message.into())).await;
+            }
+        })
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if let (Some(telling), Ok(runtime)) = (self.cancel(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(telling);
+        }
+    }
+}

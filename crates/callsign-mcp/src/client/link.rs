@@ -1,0 +1,162 @@
+//! One user's way to a server, which outlasts any one connection.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::handshake::Dialer;
+use super::kept::Kept;
+use super::{Connection, Fault, Request};
+use crate::rpc::Object;
+
+pub(crate) struct Link {
+    dialer: Arc<Dialer>,
+    patience: Duration,
+    connection: Kept<Arc<Connection>>,
+    subscriptions: Arc<Mutex<Subscriptions>>,
+}
+
+type Subscriptions = HashMap<String, Subscription>;
+
+#[derive(Default)]
+struct Subscription {
+    clients: usize,
+    /// What listens for it on a modern connection.
+    task: Option<AbortOnDropHandle<()>>,
+}
+
+/// One client's share of a subscription to a resource. The last one to end unsubscribes.
+pub(crate) struct Watch {
+    link: Arc<Link>,
+    uri: Option<String>,
+}
+
+impl Watch {
+    pub(crate) async fn end(mut self) -> Result<Object, Fault> {
+        match self.uri.take() {
+            Some(uri) => self.link.unsubscribe(&uri).await,
+            None => Ok(Object::new()),
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let (Some(uri), Ok(runtime)) = (self.uri.take(), tokio::runtime::Handle::try_current()) {
+            let link = self.link.clone();
+            runtime.spawn(async move { link.unsubscribe(&uri).await });
+        }
+    }
+}
+
+impl Link {
+    pub(super) fn new(dialer: Dialer, patience: Duration) -> Self {
+        Self {
+            dialer: Arc::new(dialer),
+            patience,
+            connection: Kept::default(),
+            subscriptions: Arc::default(),
+        }
+    }
+
+    /// The open connection, or a new one.
+    pub(crate) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+        let connect = || {
+            let (dialer, subscriptions) = (self.dialer.clone(), self.subscriptions.clone());
+            async move {
+                let hello = dialer.audience.front.read().hello.clone();
+                let connection = dialer.connect(hello).await.map_err(Fault::before_sending)?;
+                let uris: Vec<String> = subscriptions.lock().keys().cloned().collect();
+                for uri in uris {
+                    _ = subscribe(&connection, &subscriptions, uri).await;
+                }
+                Ok(connection)
+            }
+        };
+        self.connection.get(self.patience, |connection| connection.is_open(), connect).await
+    }
+
+    /// The connection, unless the request is cancelled first.
+    pub(super) async fn connection_for(&self, request: &Request) -> Result<Arc<Connection>, Fault> {
+        tokio::select! {
+            biased;
+            () = request.cancellation.cancelled() => Err(Fault::Cancelled { was_sent: false }),
+            connection = self.connection() => connection,
+        }
+    }
+
+    /// Sends a request, and once more if it surely never ran or if `is_idempotent`.
+    pub(crate) async fn request(
+        &self,
+        request: &Request,
+        is_idempotent: bool,
+    ) -> Result<Object, Fault> {
+        let connect = || self.connection_for(request);
+        match connect().await?.request(request).await {
+            Err(Fault::Unsent(_)) => connect().await?.request(request).await,
+            Err(lost @ Fault::Lost(_)) if is_idempotent => {
+                // Whatever stops the second try, the first may still have run.
+                let again = async { connect().await?.request(request).await }.await;
+                again
+                    .map_err(|fault| if matches!(fault, Fault::Answered(_)) { fault } else { lost })
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Asks to hear of changes to a resource, on this connection and on any that replaces it.
+    pub(crate) async fn watch(self: Arc<Self>, uri: String) -> Result<(Watch, Object), Fault> {
+        let connection = self.connection().await?;
+        self.subscriptions.lock().entry(uri.clone()).or_default().clients += 1;
+        let watch = Watch { link: self, uri: Some(uri.clone()) };
+        let result = subscribe(&connection, &watch.link.subscriptions, uri).await?;
+        Ok((watch, result))
+    }
+
+    async fn unsubscribe(&self, uri: &str) -> Result<Object, Fault> {
+        if let Entry::Occupied(mut subscription) = self.subscriptions.lock().entry(uri.to_owned()) {
+            subscription.get_mut().clients -= 1;
+            if subscription.get().clients > 0 {
+                return Ok(Object::new());
+            }
+            subscription.remove();
+        }
+        match self
+            .connection
+            .last()
+            .filter(|connection| connection.is_open() && !connection.is_modern)
+        {
+            Some(legacy) => {
+                legacy
+                    .request(&Request::new("resources/unsubscribe", Object::new().with("uri", uri)))
+                    .await
+            }
+            None => Ok(Object::new()),
+        }
+    }
+
+    /// Gives up the connection, which closes once no request needs it.
+    pub(super) fn reset(&self) -> Option<Arc<Connection>> {
+        self.connection.clear()
+    }
+}
+
+async fn subscribe(
+    connection: &Connection,
+    subscriptions: &Mutex<Subscriptions>,
+    uri: String,
+) -> Result<Object, Fault> {
+    let (result, task) = if connection.is_modern {
+        let filter = Object::new().with("resourceSubscriptions", vec![uri.as_str()]);
+        (Object::new(), Some(AbortOnDropHandle::new(tokio::spawn(connection.listen(filter)))))
+    } else {
+        let params = Object::new().with("uri", uri.as_str());
+        (connection.request(&Request::new("resources/subscribe", params)).await?, None)
+    };
+    subscriptions.lock().entry(uri).and_modify(|subscription| subscription.task = task);
+    Ok(result)
+}

@@ -1,0 +1,197 @@
+//! A server's own task, which is a deferred call here.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callsign::ledger::{AnswerError, CallQuery, LedgerError};
+use callsign::{Answer, CallRecord, CallState, Context, Output, Principal, Runtime, Wait};
+
+use super::connection::answer_all;
+use super::{Fault, Link, Listener, McpServer, Request, scrubbed};
+use crate::result;
+use crate::rpc::{Object, RpcError};
+
+/// The key of a wait's metadata that says that its `task_id` is an MCP task.
+const MARK: &str = "callsign/task";
+const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+pub(super) fn deferral(id: String) -> Wait {
+    Wait::result().with_metadata("task_id", id).with_metadata(MARK, true)
+}
+
+/// The task that a call waits for.
+pub(crate) struct Task<'a> {
+    server: &'a McpServer,
+    id: String,
+    /// The keys of the questions that have been answered.
+    answered: HashSet<String>,
+}
+
+/// What one look at a task found.
+enum Seen {
+    Ended(Answer),
+    Working { pause: Duration },
+}
+
+/// A server's tasks could not all be asked about.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CollectError {
+    /// The server could not be asked, for this reason.
+    #[error("{0}")]
+    Server(String),
+    /// The ledger failed.
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+}
+
+impl McpServer {
+    /// Asks once about each task of this server's for which an agent's call waits, and completes the
+    /// calls whose tasks have ended. Their runs can then be resumed. `context` gives the secrets of
+    /// its own principal; those of others come from the runtime.
+    pub async fn collect(&self, runtime: &Runtime, context: &Context) -> Result<(), CollectError> {
+        let query = CallQuery::new()
+            .owner(runtime.owner())
+            .state(CallState::Waiting)
+            .metadata(MARK, "true");
+        let (mut pages, mut failure) = (runtime.ledger().pages(query), None);
+        while let Some(calls) = pages.next().await? {
+            for call in calls.iter().filter(|call| !call.agent_path().is_empty()) {
+                let Some(mut task) = self.task_of(call) else { continue };
+                let own = Some(context.clone()).filter(|given| {
+                    [call.principal(), &Principal::default()].contains(&given.principal())
+                });
+                let context = runtime
+                    .context_for(own.unwrap_or_default().with_principal(call.principal().clone()));
+                let look = tokio::time::timeout(LONGEST_PAUSE, task.look(&context, None)).await;
+                match look.unwrap_or_else(|_| Err(Fault::Lost("it did not answer".into()))) {
+                    Ok(Seen::Working { .. }) => {}
+                    Ok(Seen::Ended(answer)) => {
+                        // Any other refusal means that the call has been answered meanwhile.
+                        if let Err(AnswerError::Ledger(error)) =
+                            runtime.ledger().answer(call, answer).await
+                        {
+                            return Err(error.into());
+                        }
+                    }
+                    Err(fault) => failure = Some(context.scrub(&self.upstream.unavailable(&fault))),
+                }
+            }
+        }
+        failure.map_or(Ok(()), |cause| Err(CollectError::Server(cause)))
+    }
+
+    /// The task of this server's that the call waits for, if it does.
+    pub(crate) fn task_of(&self, call: &CallRecord) -> Option<Task<'_>> {
+        call.tool().strip_prefix(self.name())?.strip_prefix('.')?;
+        let metadata =
+            call.waiting()?.metadata().filter(|metadata| metadata.get(MARK).is_some())?;
+        Some(Task {
+            server: self,
+            id: metadata.get("task_id")?.read().ok()?,
+            answered: HashSet::new(),
+        })
+    }
+}
+
+impl Task<'_> {
+    fn request(&self, method: &str) -> Request {
+        let extensions = Object::new().with(crate::protocol::TASKS, Object::new());
+        let capabilities = Some(Object::new().with("extensions", extensions));
+        Request {
+            capabilities,
+            ..Request::new(method, Object::new().with("taskId", self.id.as_str()))
+        }
+    }
+
+    /// Waits for the task to end, through any outage, and puts its questions to the listener.
+    pub(crate) async fn follow(
+        &mut self,
+        context: &Context,
+        listener: Arc<dyn Listener>,
+    ) -> Answer {
+        loop {
+            match self.look(context, Some(&listener)).await {
+                Ok(Seen::Ended(answer)) => return answer,
+                Ok(Seen::Working { pause }) => tokio::time::sleep(pause).await,
+                Err(_) => tokio::time::sleep(DEFAULT_PAUSE).await,
+            }
+        }
+    }
+
+    pub(crate) async fn cancel(&self, context: &Context) -> Result<Object, Fault> {
+        self.server.upstream.link(context).await?.request(&self.request("tasks/cancel"), true).await
+    }
+
+    async fn look(
+        &mut self,
+        context: &Context,
+        listener: Option<&Arc<dyn Listener>>,
+    ) -> Result<Seen, Fault> {
+        let link = self.server.upstream.link(context).await?;
+        let outcome = match self.poll(&link, context, listener).await {
+            Ok(Err(pause)) => return Ok(Seen::Working { pause }),
+            Ok(Ok(result)) => Ok(result),
+            Err(Fault::Answered(error)) => Err(error),
+            Err(fault) => return Err(fault),
+        };
+        // This answer reaches the ledger from outside a run, where nothing else would scrub it.
+        let (output, is_error): (Output, _) = match outcome {
+            Ok(result) => result::to_output(scrubbed(context, result)),
+            Err(error) => (result::error_to_output(RpcError(scrubbed(context, error.0))), true),
+        };
+        Ok(Seen::Ended(if is_error { Answer::error(output) } else { Answer::result(output) }))
+    }
+
+    /// The task's result, or how long to pause before asking again.
+    async fn poll(
+        &mut self,
+        link: &Link,
+        context: &Context,
+        listener: Option<&Arc<dyn Listener>>,
+    ) -> Result<Result<Object, Duration>, Fault> {
+        let task = link.request(&self.request("tasks/get"), true).await?;
+        let pause = task.read("pollIntervalMs").or_else(|| task.read("pollInterval"));
+        let pause =
+            pause.map_or(DEFAULT_PAUSE, Duration::from_millis).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        match (
+            task.text("status").as_deref().unwrap_or_default(),
+            link.connection().await?.is_modern(),
+        ) {
+            ("cancelled", _) => {
+                Err(Fault::Answered(RpcError::internal("The server cancelled the task.")))
+            }
+            ("completed", true) => {
+                let mut result = task.object("result");
+                result.remove("resultType");
+                Ok(Ok(result))
+            }
+            ("failed", true) => Err(Fault::Answered(RpcError(task.object("error")))),
+            ("input_required", true) if listener.is_some() => {
+                let asked = task.object("inputRequests");
+                let new = asked.iter().filter(|(key, _)| !self.answered.contains(*key));
+                let new: Object =
+                    new.map(|(key, question)| (key.to_owned(), question.clone())).collect();
+                if !new.is_empty() {
+                    let answers = answer_all(listener.map(|listener| &**listener), new).await?;
+                    let mut update = self.request("tasks/update");
+                    update.params.set("inputResponses", answers.clone());
+                    link.request(&update, true).await?;
+                    self.answered.extend(answers.iter().map(|(key, _)| key.to_owned()));
+                }
+                Ok(Err(pause))
+            }
+            // The experimental tasks give their result, and their questions, on a request that blocks.
+            (status, false) if listener.is_some() || matches!(status, "completed" | "failed") => {
+                let (listener, principal) = (listener.cloned(), Some(context.principal().clone()));
+                link.request(&Request { listener, principal, ..self.request("tasks/result") }, true)
+                    .await
+                    .map(Ok)
+            }
+            _ => Ok(Err(pause)),
+        }
+    }
+}

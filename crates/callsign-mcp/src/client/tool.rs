@@ -1,0 +1,240 @@
+//! One tool of a server.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callsign::telemetry::Span;
+use callsign::{
+    AnyTool, Call, Json, Metadata, Reply, Timestamp, Tool, ToolDefinition, ToolError, Wait,
+};
+use futures_util::future::BoxFuture;
+
+use super::{Fault, Listener, Request, Upstream, nobody_to_ask, span, task};
+use crate::protocol::{self, TASKS, WAIT_TOOL, meta, method};
+use crate::rpc::{Object, Outcome, json_of};
+use crate::{headers, result};
+
+/// The context dependency by which a gateway's client reaches the server that it calls.
+pub(crate) struct Relay {
+    pub(crate) listener: Arc<dyn Listener>,
+    /// What the client sent beside the name and arguments.
+    pub(crate) params: Object,
+    pub(crate) meta: Object,
+    pub(crate) capabilities: Object,
+    pub(crate) log_level: Option<Json>,
+    pub(crate) wants_progress: bool,
+}
+
+struct McpTool {
+    definition: ToolDefinition,
+    upstream: Arc<Upstream>,
+    /// Whether it runs only as one of the experimental tasks of 2025-11-25.
+    needs_task: bool,
+}
+
+/// The tools of a server's list. One with no name or a repeated one is left out, and so is
+/// another gateway's wait tool, whose work we do ourselves.
+pub(super) fn from_list(upstream: &Arc<Upstream>, listed: Vec<Object>) -> Vec<AnyTool> {
+    let mut names = HashSet::from([WAIT_TOOL.to_owned()]);
+    let tools = listed.into_iter().filter_map(|native| {
+        let name = native.text("name").filter(|name| names.insert(name.clone()))?;
+        let needs_task =
+            native.object("execution").text("taskSupport").as_deref() == Some("required");
+        Some(AnyTool::new(McpTool {
+            definition: define(upstream, &name, native),
+            upstream: upstream.clone(),
+            needs_task,
+        }))
+    });
+    tools.collect()
+}
+
+fn define(upstream: &Upstream, name: &str, native: Object) -> ToolDefinition {
+    let schema = native.read("inputSchema").unwrap_or_else(|| Object::new().with("type", "object"));
+    let mut definition =
+        ToolDefinition::new(name, native.text("description").unwrap_or_default(), schema)
+            .with_server(&*upstream.name)
+            .with_tool_type("extension");
+    if upstream.settings.trusts_annotations() {
+        let hints = native.object("annotations");
+        definition = (definition.with_read_only(hints.is_true("readOnlyHint")))
+            .with_idempotent(hints.is_true("idempotentHint"))
+            .with_destructive(hints.read("destructiveHint").unwrap_or(true))
+            .with_open_world(hints.read("openWorldHint").unwrap_or(true));
+    }
+    if let Some(audience) = &upstream.settings.credential {
+        definition = definition.with_credential(audience);
+    }
+    if let Some((host, port)) = &upstream.address {
+        definition = definition.with_endpoint(host, *port);
+    }
+    definition.with_native(native.into())
+}
+
+impl McpTool {
+    /// What the server is told of the call: its ids, and the rest as far as it is shared.
+    fn introduction(&self, call: &Call) -> Object {
+        let (settings, context) = (&self.upstream.settings, call.context());
+        let shared = |key: &String| Some((key.clone(), context.values().get(key)?.clone()));
+        let shared: Metadata = settings.share_context.iter().filter_map(shared).collect();
+        let time_left = context.deadline().map(|deadline| deadline.since(Timestamp::now()));
+        let approval = call.approval().map(|approval| {
+            Object::new()
+                .with_some("by", approval.by().filter(|_| settings.share_principal))
+                .with("at", approval.at().to_string())
+                .with_some("reason", approval.reason())
+                .with("metadata", approval.metadata().clone())
+                .with_some(
+                    "wait_metadata",
+                    approval.wait().and_then(|wait| wait.metadata()).cloned(),
+                )
+        });
+        Object::new()
+            .with("id", call.id().to_string())
+            .with("provider_call_id", call.provider_call_id())
+            .with("run_id", call.run_id().to_string())
+            .with_some("principal", settings.share_principal.then(|| json_of(context.principal())))
+            .with_some("context", Some(shared).filter(|shared| !shared.is_empty()))
+            .with_some(
+                "timeout_ms",
+                time_left.map(|time| u64::try_from(time.as_millis()).unwrap_or(u64::MAX)),
+            )
+            .with_some("approval", approval)
+    }
+
+    fn request(&self, call: &Call) -> Request {
+        let context = call.context();
+        // The calls of an agent that a client called are not that client's own.
+        let relay = context.dependency::<Relay>().filter(|_| call.parent_call_id().is_none());
+        let params = relay.map(|relay| relay.params.clone()).unwrap_or_default();
+        let params =
+            params.with("name", self.definition.name()).with("arguments", call.arguments().clone());
+        let fields = (relay.map(|relay| relay.meta.clone()).unwrap_or_default())
+            .with(meta::CALL, self.introduction(call));
+        Request {
+            meta: fields,
+            capabilities: Some(relay.map(|relay| relay.capabilities.clone()).unwrap_or_default()),
+            log_level: relay.and_then(|relay| relay.log_level.clone()),
+            wants_progress: relay.is_none_or(|relay| relay.wants_progress),
+            listener: Some(relay.map_or_else(
+                || Arc::new(Reporter(call.clone())) as _,
+                |relay| relay.listener.clone(),
+            )),
+            principal: Some(context.principal().clone()),
+            cancellation: context.cancellation().clone(),
+            mirrored: headers::params_of(self.definition.input_schema(), call.arguments()),
+            ..Request::new(method::CALL, params)
+        }
+    }
+
+    /// Reads a result, which may instead be a request to wait.
+    fn reply(&self, mut result: Object) -> Result<Reply, ToolError> {
+        if let Some(id) = protocol::announced_task(&result) {
+            return Ok(task::deferral(id).into());
+        }
+        if let Some(asked) = result.edit("_meta", |fields| fields.take::<Object>(meta::WAIT)) {
+            return self.wait(&asked).map(Into::into);
+        }
+        match result::to_output(result) {
+            (output, false) => Ok(output.into()),
+            (output, true) => Err(ToolError::from_output(output)),
+        }
+    }
+
+    fn wait(&self, asked: &Object) -> Result<Wait, ToolError> {
+        let mut metadata: Metadata = asked.read("metadata").unwrap_or_default();
+        metadata.remove("audience");
+        // A server may ask for its own credential, and for no other.
+        let wait = match (asked.text("kind").as_deref(), self.definition.credential()) {
+            (Some("approval"), _) => Wait::approval(),
+            (Some("result"), _) => Wait::result(),
+            (Some("credential"), Some(audience)) => Wait::credential(audience),
+            _ => {
+                let detail = format!(
+                    "`{}` needs a `kind` of approval, result or, with `credential` set, credential",
+                    meta::WAIT
+                );
+                return Err(ToolError::new(
+                    "The tool asked to wait in a way that is not supported.",
+                )
+                .with_detail(detail));
+            }
+        };
+        let expiry = asked
+            .read("expires_in_seconds")
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        Ok(expiry.into_iter().fold(wait.with_all_metadata(metadata), Wait::with_expiry))
+    }
+
+    fn failure(&self, fault: Fault) -> Result<Reply, ToolError> {
+        let detail = format!("the MCP server {:?}: {fault}", self.upstream.name);
+        Err(match (fault, self.definition.credential()) {
+            (Fault::Unauthorized, Some(audience)) => return Ok(Wait::credential(audience).into()),
+            (Fault::Answered(error), _) => ToolError::from_output(result::error_to_output(error)),
+            (Fault::Cancelled { was_sent }, _) if !was_sent || self.definition.is_read_only() => {
+                ToolError::cancelled()
+            }
+            (Fault::Cancelled { .. } | Fault::Lost(_), _) => ToolError::unknown(detail),
+            _ => ToolError::new("The tool's server could not take the call.").with_detail(detail),
+        })
+    }
+
+    async fn send(&self, call: &Call) -> Result<Object, Fault> {
+        let link = self.upstream.link_with(call.context(), call.credential());
+        let mut request = self.request(call);
+        let connection = link.connection_for(&request).await?;
+        // A task is welcome where someone will follow it: in a gateway, or where the other choice
+        // is another Callsign's "still waiting".
+        let is_relayed = call.context().dependency::<Relay>().is_some();
+        let task =
+            request.params.remove("task").or_else(|| self.needs_task.then(|| Object::new().into()));
+        if !connection.is_modern() {
+            request.params = request.params.with_some("task", task);
+        } else if let Some(capabilities) = &mut request.capabilities
+            && (is_relayed
+                || connection.welcome().object("capabilities").object("extensions").has(meta::CALL))
+        {
+            capabilities.edit("extensions", |extensions| extensions.set(TASKS, Object::new()));
+        }
+        let span = span::start(call, &self.upstream, &connection);
+        let parent = span.as_ref().map(Span::trace_parent).or(call.context().trace_parent());
+        request.meta = request.meta.with_some(meta::TRACE_PARENT, parent.map(ToString::to_string));
+        let outcome = link.request(&request, self.definition.is_idempotent()).await;
+        span.iter().for_each(|span| span::record(span, &outcome));
+        outcome
+    }
+}
+
+impl Tool for McpTool {
+    fn definition(&self) -> &ToolDefinition {
+        &self.definition
+    }
+
+    async fn call(&self, call: Call) -> Result<Reply, ToolError> {
+        match self.send(&call).await {
+            Ok(result) => self.reply(result),
+            Err(fault) => self.failure(fault),
+        }
+    }
+}
+
+/// Stands in for a client when the caller is an agent: it reports progress and answers nothing.
+struct Reporter(Call);
+
+impl Listener for Reporter {
+    fn notify(&self, name: &str, params: Object) {
+        if name == method::PROGRESS {
+            let progress = callsign::Progress::new(params.read("progress").unwrap_or_default());
+            let progress =
+                params.read("total").into_iter().fold(progress, callsign::Progress::with_total);
+            self.0.report(
+                params.text("message").into_iter().fold(progress, callsign::Progress::with_message),
+            );
+        }
+    }
+
+    fn ask(&self, _: String, _: Object) -> BoxFuture<'static, Outcome> {
+        Box::pin(async { Err(nobody_to_ask()) })
+    }
+}

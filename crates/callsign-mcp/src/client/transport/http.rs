@@ -1,0 +1,325 @@
+//! Streamable HTTP, in both eras.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use callsign::Secret;
+use callsign::internal::error_chain;
+use futures_util::StreamExt;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use parking_lot::Mutex;
+use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{Outgoing, secret_variable};
+use crate::client::Fault;
+use crate::client::config::Settings;
+use crate::client::switchboard::Switchboard;
+use crate::headers::{EVENT_STREAM, SESSION, VERSION};
+use crate::rpc::{MAX_MESSAGE_BYTES, Message, RpcError};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// How long to spend on a message that nothing waits for.
+const COURTESY_TIME: Duration = Duration::from_secs(5);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+const MAX_REDIRECTS: usize = 5;
+
+/// What all users of one server share: its address and a pool of sockets, but no session.
+pub(in crate::client) struct Endpoint {
+    settings: Settings,
+    client: OnceLock<Result<Client, Fault>>,
+}
+
+impl Endpoint {
+    pub(in crate::client) fn new(settings: Settings) -> Self {
+        Self { settings, client: OnceLock::new() }
+    }
+
+    fn build(&self, url: &Url) -> Result<Client, Fault> {
+        let mut headers = HeaderMap::new();
+        let mut add = |name: &str, value: &str| {
+            let name: HeaderName = name.parse().map_err(|_| unsendable(name))?;
+            sensitive(name.as_str(), value).map(|value| _ = headers.insert(name, value))
+        };
+        for (name, value) in &self.settings.headers {
+            add(name, value)?;
+        }
+        for (name, variable) in &self.settings.secret_headers {
+            add(name, &secret_variable(variable)?)?;
+        }
+        // Neither the token nor the arguments may follow a redirect to another origin.
+        let origin = url.origin();
+        let policy = redirect::Policy::custom(move |attempt| {
+            let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
+            let is_safe = keeps_body
+                && attempt.url().origin() == origin
+                && attempt.previous().len() <= MAX_REDIRECTS;
+            if is_safe { attempt.follow() } else { attempt.stop() }
+        });
+        let mut builder = Client::builder()
+            .default_headers(headers)
+            .redirect(policy)
+            .connect_timeout(CONNECT_TIME);
+        if url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        if url.host_str().is_some_and(crate::headers::is_loopback) {
+            builder = builder.no_proxy();
+        }
+        let agent = concat!("callsign/", env!("CARGO_PKG_VERSION"));
+        builder.user_agent(agent).build().map_err(|error| Fault::Refused(error_chain(&error)))
+    }
+}
+
+fn unsendable(what: &str) -> Fault {
+    Fault::Refused(format!("{what} has characters that HTTP does not allow"))
+}
+
+fn sensitive(what: &str, value: &str) -> Result<HeaderValue, Fault> {
+    let mut value: HeaderValue = value.parse().map_err(|_| unsendable(what))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// One user's connection.
+pub(in crate::client) struct Http {
+    client: Client,
+    url: Url,
+    /// The token, and once they are known a legacy session's id and version.
+    headers: Mutex<HeaderMap>,
+    board: Arc<Switchboard>,
+    /// Signalled once the server has been told that the session is over.
+    ended: CancellationToken,
+}
+
+/// Where an event stream may be picked up again.
+#[derive(Default)]
+struct Position {
+    event_id: Option<String>,
+    pause: Option<Duration>,
+}
+
+impl Http {
+    pub(super) fn new(
+        endpoint: &Endpoint,
+        token: Option<Secret>,
+        board: &Arc<Switchboard>,
+        mut queue: mpsc::Receiver<Outgoing>,
+    ) -> Result<Arc<Self>, Fault> {
+        let url: Url = endpoint
+            .settings
+            .url
+            .as_deref()
+            .unwrap_or_default()
+            .parse()
+            .map_err(|_| unsendable("`url`"))?;
+        let client = endpoint.client.get_or_init(|| endpoint.build(&url)).clone()?;
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token {
+            headers.insert(
+                AUTHORIZATION,
+                sensitive("the credential", &format!("Bearer {}", token.expose()))?,
+            );
+        }
+        let (headers, ended) = (Mutex::new(headers), CancellationToken::new());
+        let http = Arc::new(Self { client, url, headers, board: board.clone(), ended });
+        let sender = http.clone();
+        tokio::spawn(async move {
+            while let Some(Some(message)) =
+                sender.board.ended().run_until_cancelled(queue.recv()).await
+            {
+                _ = tokio::time::timeout(COURTESY_TIME, sender.post(message)).await;
+            }
+            if sender.headers.lock().contains_key(SESSION) {
+                _ = sender.request(Method::DELETE).timeout(COURTESY_TIME).send().await;
+            }
+            sender.ended.cancel();
+        });
+        Ok(http)
+    }
+
+    fn request(&self, method: Method) -> RequestBuilder {
+        self.client.request(method, self.url.clone()).headers(self.headers.lock().clone())
+    }
+
+    /// Forgets a session that a legacy server opened for a request that it then refused.
+    pub(in crate::client) fn forget_session(&self) {
+        self.headers.lock().remove(SESSION);
+    }
+
+    pub(in crate::client) fn set_version(&self, version: &'static str) {
+        self.headers.lock().insert(VERSION, HeaderValue::from_static(version));
+    }
+
+    pub(super) async fn post(&self, Outgoing { id, text, headers }: Outgoing) -> Result<(), Fault> {
+        let mut request = self.request(Method::POST).body(text);
+        request = request
+            .header(ACCEPT, "application/json, text/event-stream")
+            .header(CONTENT_TYPE, "application/json");
+        for (name, value) in headers {
+            request = request.header(name, value);
+        }
+        id.inspect(|&id| _ = self.board.depart(id));
+        let mut response = self.execute(request).await?;
+        let Some(id) = id else { return Ok(()) };
+        if let Some(session) = response.headers().get(SESSION) {
+            self.headers.lock().entry(SESSION).or_insert_with(|| session.clone());
+        }
+        let mut position = Position::default();
+        loop {
+            self.read(response, Some(id), &mut position).await?;
+            if !self.board.is_pending(id) {
+                return Ok(());
+            }
+            let ended = || Fault::Lost("it closed the stream without an answer".into());
+            position.event_id.as_ref().ok_or_else(ended)?;
+            tokio::time::sleep(position.pause.unwrap_or_default()).await;
+            response = self.get(&position).await.map_err(|_| ended())?;
+            position.pause.get_or_insert(RECONNECT_PAUSE);
+        }
+    }
+
+    async fn get(&self, position: &Position) -> Result<Response, Fault> {
+        let request = self.request(Method::GET).header(ACCEPT, EVENT_STREAM);
+        let request = position
+            .event_id
+            .iter()
+            .fold(request, |request, id| request.header("last-event-id", id));
+        let response = self.execute(request).await?;
+        if is_event_stream(&response) {
+            Ok(response)
+        } else {
+            Err(Fault::Refused("it has no event stream".into()))
+        }
+    }
+
+    /// Keeps a legacy session's stream of notifications open, if the server has one.
+    pub(in crate::client) async fn listen(self: Arc<Self>) {
+        let (mut position, mut was_open) = (Position::default(), false);
+        loop {
+            match self.get(&position).await {
+                Ok(response) => _ = self.read(response, None, &mut position).await,
+                Err(Fault::Unsent(cause)) if was_open => return self.board.retire(&cause),
+                Err(_) => return,
+            }
+            was_open = true;
+            tokio::time::sleep(position.pause.unwrap_or_default().max(RECONNECT_PAUSE)).await;
+        }
+    }
+
+    /// Sends a request, and turns any status but success into a fault.
+    async fn execute(&self, request: RequestBuilder) -> Result<Response, Fault> {
+        let response = request.send().await.map_err(|error| {
+            let place = format!("{}:{}", self.url.host_str().unwrap_or_default(), self.port());
+            let fault =
+                if error.is_connect() || error.is_builder() { Fault::Unsent } else { Fault::Lost };
+            fault(format!("{place}: {}", error_chain(&error.without_url())))
+        })?;
+        let status = response.status();
+        let challenge =
+            response.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
+        if status.is_success() {
+            return Ok(response);
+        } else if status == StatusCode::UNAUTHORIZED
+            || challenge.is_some_and(|text| text.contains("insufficient_scope"))
+        {
+            return Err(Fault::Unauthorized);
+        }
+        let body = read_body(response).await.unwrap_or_default();
+        let error = match Message::parse(&body) {
+            Ok(Message::Response { id, outcome: Err(error) }) => {
+                Some((id.as_str() != "null", error))
+            }
+            _ => None,
+        };
+        // The specification says 404 for a forgotten session, but the reference servers say 400.
+        let names_session = || String::from_utf8_lossy(&body).to_lowercase().contains("session");
+        let is_forgotten = status == StatusCode::NOT_FOUND
+            || (status == StatusCode::BAD_REQUEST && names_session());
+        Err(match error {
+            _ if is_forgotten && self.headers.lock().contains_key(SESSION) => {
+                Fault::Unsent("it has forgotten the session".into())
+            }
+            Some((is_for_us, error)) if is_for_us || status.is_client_error() => {
+                Fault::Answered(error)
+            }
+            _ if status.is_redirection() => {
+                Fault::Refused(format!("it redirects elsewhere ({status}), which is not followed"))
+            }
+            _ if status.is_client_error() => Fault::Refused(format!("it answered {status}")),
+            _ => Fault::Lost(format!("it answered {status}")),
+        })
+    }
+
+    fn port(&self) -> u16 {
+        self.url.port_or_known_default().unwrap_or_default()
+    }
+
+    /// Hands a response's messages to the switchboard, until it ends or `related` is answered.
+    async fn read(
+        &self,
+        response: Response,
+        related: Option<u64>,
+        position: &mut Position,
+    ) -> Result<(), Fault> {
+        if !is_event_stream(&response) {
+            let message = Message::parse(&read_body(response).await?);
+            let message = message
+                .map_err(|bad| Fault::Lost(format!("its answer is not MCP: {}", bad.error)))?;
+            self.board.receive(Ok(message), related);
+            return Ok(());
+        }
+        let unread = Arc::new(AtomicUsize::new(0));
+        let counter = unread.clone();
+        let chunks = response.bytes_stream().take_while(move |chunk| {
+            let bytes = chunk.as_ref().map_or(0, |chunk| chunk.len());
+            std::future::ready(counter.fetch_add(bytes, Ordering::Relaxed) <= MAX_MESSAGE_BYTES)
+        });
+        let mut events = Box::pin(sse_stream::SseByteStream::new(chunks));
+        while let Some(Ok(event)) = events.next().await {
+            unread.store(0, Ordering::Relaxed);
+            position.event_id = event.id.or(position.event_id.take());
+            position.pause = event.retry.map(Duration::from_millis).or(position.pause);
+            if let Some(data) = event.data.filter(|data| !data.is_empty()) {
+                self.board.receive(Message::parse(data.as_bytes()), related);
+            }
+            if related.is_some_and(|id| !self.board.is_pending(id)) {
+                // A socket returns to the pool only if its response was read to the end.
+                tokio::spawn(tokio::time::timeout(COURTESY_TIME, events.count()));
+                return Ok(());
+            }
+        }
+        if unread.load(Ordering::Relaxed) > MAX_MESSAGE_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+
+    pub(super) async fn ended(&self) {
+        self.ended.cancelled().await;
+    }
+}
+
+fn is_event_stream(response: &Response) -> bool {
+    response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|kind| kind.as_bytes().starts_with(EVENT_STREAM.as_bytes()))
+}
+
+fn too_large() -> Fault {
+    Fault::Lost(format!("its answer cannot be read: {}", RpcError::too_large()))
+}
+
+async fn read_body(mut response: Response) -> Result<Vec<u8>, Fault> {
+    let mut body = Vec::new();
+    while let Some(chunk) =
+        response.chunk().await.map_err(|error| Fault::Lost(error_chain(&error.without_url())))?
+    {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_MESSAGE_BYTES {
+            return Err(too_large());
+        }
+    }
+    Ok(body)
+}

@@ -1,0 +1,89 @@
+//! The framing of stdio: one message a line.
+
+use std::io;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+
+use super::{Malformed, Message, RpcError};
+
+/// A line without its end. Past the reader's limit only the start is kept.
+#[derive(Debug, Default)]
+pub(crate) struct Line {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) is_cut: bool,
+}
+
+impl Line {
+    pub(crate) fn message(&self) -> Result<Message, Malformed> {
+        match self.is_cut {
+            true => Err(Malformed::by_start(&self.bytes, RpcError::too_large())),
+            false => Message::parse(&self.bytes),
+        }
+    }
+}
+
+/// Reads lines in bounded memory.
+#[derive(Debug)]
+pub(crate) struct Lines<R> {
+    reader: BufReader<R>,
+    line: Line,
+    max_bytes: usize,
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    pub(crate) fn new(reader: R, max_bytes: usize) -> Self {
+        Self {
+            reader: BufReader::with_capacity(64 << 10, reader),
+            line: Line::default(),
+            max_bytes,
+        }
+    }
+
+    /// The next line that is not blank, or `None` once the stream has ended or broken.
+    /// Dropping the future loses nothing.
+    pub(crate) async fn next(&mut self) -> Option<Line> {
+        loop {
+            let chunk = self.reader.fill_buf().await.unwrap_or_default();
+            let has_ended = chunk.is_empty();
+            let end = chunk.iter().position(|&byte| byte == b'\n');
+            let part = &chunk[..end.unwrap_or(chunk.len())];
+            let kept = part.len().min(self.max_bytes - self.line.bytes.len());
+            self.line.bytes.extend_from_slice(&part[..kept]);
+            self.line.is_cut |= kept < part.len();
+            let used = part.len() + usize::from(end.is_some());
+            self.reader.consume(used);
+            if end.is_some() || has_ended {
+                let line = std::mem::take(&mut self.line);
+                if !line.bytes.trim_ascii().is_empty() {
+                    return Some(line);
+                } else if has_ended {
+                    return None;
+                }
+            }
+        }
+    }
+}
+
+pub(crate) async fn write_line(
+    writer: &mut (impl AsyncWrite + Unpin),
+    mut line: String,
+) -> io::Result<()> {
+    line.push('\n');
+    writer.write_all(line.as_bytes()).await?;
+    writer.flush().await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_long_line_is_cut_and_the_next_is_whole() {
+        let mut lines = Lines::new(&b"12345678\n\r\n1234\nend"[..], 4);
+        let mut read = Vec::new();
+        while let Some(line) = lines.next().await {
+            read.push((String::from_utf8(line.bytes).unwrap(), line.is_cut));
+        }
+        assert_eq!(read, [("1234".into(), true), ("1234".into(), false), ("end".into(), false)]);
+    }
+}

@@ -1,0 +1,230 @@
+use std::fmt;
+
+use callsign::Json;
+
+use super::{MAX_MESSAGE_BYTES, Object};
+
+/// How a request ended.
+pub(crate) type Outcome = Result<Object, RpcError>;
+
+/// One JSON-RPC message. Its `Display` is its wire form, on one line.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Message {
+    Request { id: Json, method: String, params: Object },
+    Notification { method: String, params: Object },
+    Response { id: Json, outcome: Outcome },
+}
+
+/// A JSON-RPC error object, with whatever else its author put in it.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct RpcError(pub(crate) Object);
+
+impl RpcError {
+    pub(crate) const PARSE: i32 = -32700;
+    pub(crate) const INVALID_REQUEST: i32 = -32600;
+    pub(crate) const METHOD_NOT_FOUND: i32 = -32601;
+    pub(crate) const INVALID_PARAMS: i32 = -32602;
+    pub(crate) const INTERNAL: i32 = -32603;
+    /// Of the legacy revisions only.
+    pub(crate) const RESOURCE_NOT_FOUND: i32 = -32002;
+    pub(crate) const HEADER_MISMATCH: i32 = -32020;
+    pub(crate) const MISSING_CAPABILITY: i32 = -32021;
+    pub(crate) const UNSUPPORTED_VERSION: i32 = -32022;
+
+    pub(crate) fn new(code: i32, message: impl fmt::Display) -> Self {
+        Self(Object::new().with("code", code).with("message", message.to_string()))
+    }
+
+    pub(crate) fn invalid_request(message: impl fmt::Display) -> Self {
+        Self::new(Self::INVALID_REQUEST, message)
+    }
+
+    pub(crate) fn invalid_params(message: impl fmt::Display) -> Self {
+        Self::new(Self::INVALID_PARAMS, message)
+    }
+
+    pub(crate) fn internal(message: impl fmt::Display) -> Self {
+        Self::new(Self::INTERNAL, message)
+    }
+
+    pub(crate) fn method_not_found() -> Self {
+        Self::new(Self::METHOD_NOT_FOUND, "Method not found")
+    }
+
+    pub(crate) fn too_large() -> Self {
+        Self::invalid_request(format_args!(
+            "the message is over the limit of {} MiB",
+            MAX_MESSAGE_BYTES >> 20
+        ))
+    }
+
+    pub(crate) fn with_data(self, data: impl Into<Json>) -> Self {
+        Self(self.0.with("data", data))
+    }
+
+    pub(crate) fn code(&self) -> Option<i32> {
+        self.0.read("code")
+    }
+}
+
+impl fmt::Display for RpcError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.text("message").unwrap_or_else(|| self.0.to_string()))
+    }
+}
+
+/// Bytes that are not a message.
+#[derive(Debug)]
+pub(crate) struct Malformed {
+    /// The id that they seem to have, or `null`.
+    pub(crate) id: Json,
+    /// Whether they seem to answer a request of ours.
+    pub(crate) is_response: bool,
+    pub(crate) error: RpcError,
+}
+
+impl Malformed {
+    /// Describes bytes that could not be read whole, by the fields that come before the damage.
+    pub(crate) fn by_start(start: &[u8], error: RpcError) -> Self {
+        struct Scan<'a>(&'a mut Malformed);
+
+        impl<'de> serde::de::Visitor<'de> for Scan<'_> {
+            type Value = ();
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a message")
+            }
+
+            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+                while let Some(key) = map.next_key::<String>()? {
+                    self.0.is_response |= key == "result" || key == "error";
+                    if key == "id" {
+                        self.0.id = Some(map.next_value()?).filter(is_id).into();
+                    } else {
+                        map.next_value::<serde::de::IgnoredAny>()?;
+                    }
+                }
+                Ok(())
+            }
+        }
+
+        let mut malformed = Self { id: None::<Json>.into(), is_response: false, error };
+        let mut reader = serde_json::Deserializer::from_slice(start);
+        _ = serde::Deserializer::deserialize_map(&mut reader, Scan(&mut malformed));
+        malformed
+    }
+
+    /// The error response that tells the sender. It never takes the id of one of the sender's
+    /// answers, which could be mistaken for that of one of its requests.
+    pub(crate) fn into_response(self) -> Message {
+        let id = Some(self.id).filter(|_| !self.is_response).into();
+        Message::Response { id, outcome: Err(self.error) }
+    }
+}
+
+fn is_id(id: &Json) -> bool {
+    id.as_str().starts_with(|first: char| first == '"' || first == '-' || first.is_ascii_digit())
+}
+
+impl Message {
+    pub(crate) fn notification(method: &str, params: Object) -> Self {
+        Self::Notification { method: method.to_owned(), params }
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let fields = serde_json::from_slice(bytes).map_err(|error| match error.classify() {
+            serde_json::error::Category::Data => RpcError::invalid_request(
+                "a message must be one JSON object; batches are not supported",
+            ),
+            _ => RpcError::new(RpcError::PARSE, format_args!("the message is not JSON: {error}")),
+        });
+        (fields.and_then(|fields| Self::from_fields(&fields).map_err(RpcError::invalid_request)))
+            .map_err(|error| Malformed::by_start(bytes, error))
+    }
+
+    fn from_fields(fields: &Object) -> Result<Self, &'static str> {
+        if fields.text("jsonrpc").as_deref() != Some("2.0") {
+            return Err(r#"`jsonrpc` must be "2.0""#);
+        }
+        let id = fields.get("id").cloned();
+        if !fields.has("method") {
+            let outcome = match fields.read("error") {
+                Some(error) => Err(RpcError(error)),
+                None => Ok(fields
+                    .read("result")
+                    .ok_or("expected `method`, or an object in `result` or `error`")?),
+            };
+            return Ok(Self::Response { id: id.into(), outcome });
+        }
+        let method = fields.text("method").ok_or("`method` must be a string")?;
+        let params = match fields.has("params") {
+            true => fields.read("params").ok_or("`params` must be an object")?,
+            false => Object::new(),
+        };
+        match id {
+            None => Ok(Self::Notification { method, params }),
+            Some(id) if is_id(&id) => Ok(Self::Request { id, method, params }),
+            Some(_) => Err("`id` must be a string or a number"),
+        }
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"{"jsonrpc":"2.0""#)?;
+        if let Self::Request { id, .. } | Self::Response { id, .. } = self {
+            write!(f, r#","id":{id}"#)?;
+        }
+        match self {
+            Self::Request { method, params, .. } | Self::Notification { method, params } => {
+                write!(f, r#","method":{}"#, Json::from(method.as_str()))?;
+                if !params.is_empty() {
+                    write!(f, r#","params":{params}"#)?;
+                }
+            }
+            Self::Response { outcome: Ok(result), .. } => write!(f, r#","result":{result}"#)?,
+            Self::Response { outcome: Err(error), .. } => write!(f, r#","error":{}"#, error.0)?,
+        }
+        f.write_str("}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_are_written_as_they_were_read() {
+        for text in [
+            r#"{"jsonrpc":"2.0","id":9007199254740993,"method":"a/b","params":{"x":1.0}}"#,
+            r#"{"jsonrpc":"2.0","method":"a"}"#,
+            r#"{"jsonrpc":"2.0","id":"1","result":{}}"#,
+            r#"{"jsonrpc":"2.0","id":null,"error":{"code":7,"message":"m","extra":[]}}"#,
+        ] {
+            assert_eq!(Message::parse(text.as_bytes()).unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_malformed_message_is_answered_under_its_id_if_that_can_be_read() {
+        for (text, id, code) in [
+            ("Listening on stdio", "null", RpcError::PARSE),
+            (r#"{"jsonrpc":"2.0","id":4,"method":"a","params":{"#, "4", RpcError::PARSE),
+            (
+                r#"{"jsonrpc":"2.0","id":4,"method":"a","params":[]}"#,
+                "4",
+                RpcError::INVALID_REQUEST,
+            ),
+            (r#"{"jsonrpc":"2.0","id":{},"method":"a"}"#, "null", RpcError::INVALID_REQUEST),
+            (r#"{"jsonrpc":"2.0","id":4,"result":7}"#, "null", RpcError::INVALID_REQUEST),
+            ("[]", "null", RpcError::INVALID_REQUEST),
+        ] {
+            let response = Message::parse(text.as_bytes()).unwrap_err().into_response();
+            let Message::Response { id: found, outcome: Err(error) } = response else {
+                panic!("{text}")
+            };
+            assert_eq!((found.as_str(), error.code()), (id, Some(code)), "{text}");
+        }
+    }
+}
