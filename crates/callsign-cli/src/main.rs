@@ -9,7 +9,6 @@ mod config;
 mod error;
 mod output;
 mod parse;
-mod pending;
 mod remote;
 mod system;
 mod telemetry;

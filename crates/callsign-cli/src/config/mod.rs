@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use crate::pending::ServerConfig;
 use callsign::ledger::Mask;
 use callsign::rules::Action;
 use callsign::telemetry::{RequestDetails, Telemetry, UserDetails};
 use callsign::{Context, Limits};
+use callsign_mcp::ServerConfig;
 use callsign_models::ModelConfig;
 use serde::Deserialize;
 

@@ -5,9 +5,9 @@ mod patterns;
 
 use std::collections::BTreeMap;
 
-use crate::pending::McpServer;
 use callsign::rules::Rules;
 use callsign::{Agent, AnyTool, BuildError, Ledger, Runtime, RuntimeBuilder};
+use callsign_mcp::McpServer;
 use callsign_models::HttpModel;
 
 use crate::app::App;

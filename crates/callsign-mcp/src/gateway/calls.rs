@@ -72,6 +72,7 @@ impl Shared {
         let tools = tools.iter().filter(|tool| tool.name() != WAIT_TOOL).map(describe);
         let listed =
             Object::new().with("tools", tools.chain([waiting::wait_tool()]).collect::<Vec<_>>());
+        self.listed.cancel();
         Ok(crate::client::scrubbed(context, listed))
     }
 

@@ -72,6 +72,8 @@ struct Shared {
     notifying: Arc<Semaphore>,
     /// Set when the gateway begins to take up earlier calls, and signalled once it has.
     recovered: OnceLock<CancellationToken>,
+    /// A client has listed the tools.
+    listed: CancellationToken,
     tasks: TaskTracker,
     /// No more calls start.
     closing: CancellationToken,
@@ -120,6 +122,7 @@ impl GatewayBuilder {
             awaited: Mutex::default(),
             notifying: Arc::new(Semaphore::new(QUEUE_LENGTH)),
             recovered: OnceLock::new(),
+            listed: CancellationToken::new(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             abandoned: CancellationToken::new(),
@@ -140,6 +143,12 @@ impl Gateway {
             config: GatewayConfig::default(),
             on_wait: None,
         }
+    }
+
+    /// Returns once a client has listed the tools.
+    #[doc(hidden)]
+    pub async fn first_listing(&self) {
+        self.0.listed.cancelled().await;
     }
 
     /// Takes no more calls, and returns when the running ones have been recorded and answered. Those

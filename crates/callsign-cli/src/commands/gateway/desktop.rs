@@ -1,0 +1,73 @@
+//! Tells the user of a call that waits for them, since a desktop client shows no terminal.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use callsign::{CallRecord, WaitKind};
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+use crate::output;
+
+/// A burst of calls raises this many notifications, and then no more for a while.
+const BURST: usize = 3;
+const QUIET_TIME: Duration = Duration::from_secs(10);
+const TITLE: &str = "Callsign";
+
+pub(super) fn notifier() -> impl Fn(&CallRecord) + Send + Sync + 'static {
+    let slots = Arc::new(Semaphore::new(BURST));
+    move |call| {
+        let Some(text) = message(call) else { return };
+        output::note(&text);
+        let Ok(slot) = slots.clone().try_acquire_owned() else { return };
+        // Where there is no desktop or no such program, the note on stderr is all there is.
+        let child = command(&text)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn();
+        tokio::spawn(async move {
+            tokio::time::sleep(QUIET_TIME).await;
+            drop((child, slot));
+        });
+    }
+}
+
+/// It has no arguments, which a locked screen might show. Names come from a server, and notifiers
+/// read markup and escapes, so only plain characters are kept.
+fn message(call: &CallRecord) -> Option<String> {
+    let plain = |text: &str| -> String {
+        text.chars()
+            .take(80)
+            .map(
+                |letter| {
+                    if letter.is_alphanumeric() || "._-".contains(letter) { letter } else { '?' }
+                },
+            )
+            .collect()
+    };
+    let (tool, wait) = (plain(call.tool()), call.waiting()?);
+    match wait.kind() {
+        WaitKind::Approval => {
+            Some(format!("A call of {tool} waits for you: callsign approve {}", call.id().short()))
+        }
+        WaitKind::Credential => {
+            Some(format!("A call of {tool} waits for the credential {}", plain(wait.audience()?)))
+        }
+        _ => None,
+    }
+}
+
+fn command(text: &str) -> Command {
+    let (program, args): (_, &[&str]) = if cfg!(target_os = "macos") {
+        let show = "display notification (item 2 of argv) with title (item 1 of argv)";
+        ("osascript", &["-e", "on run argv", "-e", show, "-e", "end run"])
+    } else {
+        ("notify-send", &["--app-name", TITLE])
+    };
+    let mut command = Command::new(program);
+    command.args(args).args([TITLE, text]);
+    command
+}

@@ -1,0 +1,152 @@
+//! A gateway before one command.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use callsign::rules::{Action, Rule, Rules};
+use callsign::{Tool, Toolset};
+use callsign_mcp::{Gateway, GatewayConfig, McpServer, ServerConfig};
+use sha2::{Digest, Sha256};
+
+use super::{Serving, local_user};
+use crate::app::App;
+use crate::error::{Error, Exit, Result};
+use crate::wiring::Wiring;
+use crate::{output, parse};
+
+/// Words that start a server without saying which.
+const LAUNCHERS: &str = "bunx bun deno dlx docker exec node npm npx pipx pnpm podman python python3 run tool uv uvx yarn";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Wrap {
+    /// The server's name in the ledger and in rules [default: from the command]
+    #[arg(long)]
+    name: Option<String>,
+    /// Refuse and hide the tools whose name matches
+    #[arg(long, value_name = "GLOB")]
+    deny: Vec<String>,
+    /// Hold calls of the tools whose name matches, until they are approved
+    #[arg(long, value_name = "GLOB")]
+    ask: Vec<String>,
+    /// Hold calls of every tool that the server does not mark as read-only
+    #[arg(long)]
+    ask_writes: bool,
+    /// Never ask for an approval through the client's own form
+    #[arg(long)]
+    no_elicit: bool,
+    /// How long a request is held before it is told that its call still waits [default: 45s]
+    #[arg(long, value_name = "TIME", value_parser = parse::duration)]
+    hold: Option<Duration>,
+    /// When a call that waits expires [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = parse::duration)]
+    expiry: Option<Duration>,
+    #[command(flatten)]
+    serving: Serving,
+    /// The server's command line
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Wrap {
+    pub(super) async fn run(self, app: &App) -> Result<Exit> {
+        let name = self.name.clone().unwrap_or_else(|| name_of(&self.command));
+        let (program, args) =
+            self.command.split_first().ok_or_else(|| Error::usage("name a command"))?;
+        // With nothing else to serve, there is no reason to go on without a server that is slow to start.
+        let config =
+            ServerConfig::command(program, args).with_inherit(true).with_startup_seconds(600);
+        let server = McpServer::new(&name, config)
+            .map_err(|error| Error::usage(format!("--name: {error}")))?;
+
+        let wiring = Wiring::open(app).await?;
+        let rules = self.rules(&name)?.into_iter().chain(wiring.rules.iter().cloned());
+        let rules = Rules::new(rules).with_default_action(app.config.default_action());
+        let runtime =
+            wiring.builder(self.owner(&name))?.rules(rules).toolset(server.clone()).build()?;
+        let gateway = Gateway::builder(runtime)
+            .server(server.clone())
+            .config(self.config(app.config.gateway.clone()));
+        let served = self.serving.serve(app, gateway, self.warn_of_unmatched_globs(&server)).await;
+        server.close().await;
+        served
+    }
+
+    /// Only the same command, under the same name and in the same directory, may run this one's
+    /// calls. The ledger gets a digest, because a command line may hold a key.
+    fn owner(&self, name: &str) -> String {
+        let directory = std::env::current_dir().unwrap_or_default().into_os_string();
+        let words = self.command.iter().chain([&directory]);
+        let digest = words.fold(Sha256::new(), |digest, word| {
+            digest.chain_update(word.as_encoded_bytes()).chain_update([0])
+        });
+        let digits: String =
+            digest.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        format!("wrap:{name}:{digits}")
+    }
+
+    fn rules(&self, name: &str) -> Result<Vec<Rule>> {
+        let rule = |action, globs: &[String]| {
+            Rule::new(action, globs.iter().map(|glob| format!("{name}.{glob}")))
+        };
+        let mut rules = vec![rule(Action::Deny, &self.deny), rule(Action::Ask, &self.ask)];
+        if self.ask_writes {
+            rules.push(Rule::new(Action::Ask, ["*"]).when("!tool.read_only")?);
+        }
+        Ok(rules)
+    }
+
+    fn config(&self, config: GatewayConfig) -> GatewayConfig {
+        let seconds = |time: Duration| time.as_secs().try_into().unwrap_or(u32::MAX);
+        let config =
+            self.hold.map(seconds).into_iter().fold(config, GatewayConfig::with_hold_seconds);
+        let config =
+            self.expiry.map(seconds).into_iter().fold(config, GatewayConfig::with_expiry_seconds);
+        if self.no_elicit { config.with_elicit(false) } else { config }
+    }
+
+    async fn warn_of_unmatched_globs(&self, server: &McpServer) {
+        let Ok(tools) = server.tools(&local_user()).await else { return };
+        let names: Vec<&str> = tools.iter().map(|tool| tool.definition().name()).collect();
+        for (action, globs) in [(Action::Deny, &self.deny), (Action::Ask, &self.ask)] {
+            for glob in Rule::new(action, globs).unmatched_patterns(&names) {
+                output::warning(format!("--{action} {glob:?} matches none of the server's tools"));
+            }
+        }
+    }
+}
+
+/// The first word that names a program or a package, without its path, version or extension.
+fn name_of(command: &[OsString]) -> String {
+    let words = command.iter().map(|word| word.to_string_lossy());
+    let stems =
+        words.filter(|word| !word.starts_with('-') && !word.contains('=')).filter_map(|word| {
+            let file = Path::new(&*word).file_name()?.to_str()?;
+            Some(
+                file.split(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter))
+                    .next()?
+                    .to_owned(),
+            )
+        });
+    let mut names = stems
+        .filter(|stem| !stem.is_empty() && !LAUNCHERS.split(' ').any(|launcher| launcher == stem));
+    names.next().unwrap_or_else(|| "server".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_server_is_named_for_its_package_and_not_its_launcher() {
+        for (command, name) in [
+            ("npx -y @modelcontextprotocol/server-filesystem@1.2 ./notes", "server-filesystem"),
+            ("/usr/bin/python3.12 -u /srv/notes_server.py", "notes_server"),
+            ("docker run -i -e KEY=secret ghcr.io/acme/crm:2", "crm"),
+            ("node", "server"),
+        ] {
+            assert_eq!(
+                super::name_of(&command.split(' ').map(Into::into).collect::<Vec<_>>()),
+                name
+            );
+        }
+    }
+}
