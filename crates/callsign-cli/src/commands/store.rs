@@ -1,17 +1,69 @@
-//! `store`.
+//! `store copy` and `store rebuild`.
+
+use callsign::ledger::LedgerErrorKind;
+use callsign_store::CopyError;
+use serde_json::json;
 
 use crate::app::{App, Needs};
-use crate::error::{Exit, Result};
+use crate::error::{Error, Exit, Result};
 
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Move or mend the ledger
+    #[command(subcommand)]
+    Store(Action),
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Action {
+    /// Copy the SQLite ledger into Postgres, waiting runs included, and check the copy
+    Copy {
+        /// The new ledger: postgres://… (the password may be in PGPASSWORD)
+        #[arg(value_name = "URL")]
+        to: String,
+    },
+    /// Make the lists of runs and calls again from the ledger's events
+    Rebuild,
+}
 
 impl Command {
     pub(crate) fn needs(&self) -> Needs {
-        match *self {}
+        Needs::BRIEF
     }
 
-    pub(crate) async fn run(self, _app: &App) -> Result<Exit> {
-        match self {}
+    /// It does not open the ledger as other commands do, which would create it and expire its waits.
+    pub(crate) async fn run(self, app: &App) -> Result<Exit> {
+        if app.server.is_some() {
+            return Err(Error::usage(
+                "`store` works on a ledger: leave out --server and CALLSIGN_SERVER",
+            ));
+        }
+        let (Self::Store(action), url) = (self, app.store_url()?);
+        match action {
+            Action::Copy { to } => {
+                let copied =
+                    callsign_store::copy(&url, &to).await.map_err(|error| match error {
+                        CopyError::Ledger(error) if error.kind() == LedgerErrorKind::Invalid => {
+                            Error::usage(error)
+                        }
+                        error => error.into(),
+                    })?;
+                let (runs, calls, waiting) =
+                    (copied.runs(), copied.calls(), copied.waiting_calls());
+                let text = format!(
+                    "Copied and checked. Runs: {runs}. Calls: {calls}, of which waiting: {waiting}.\n\
+                     Set `url` under [store] to the new ledger, and do not use the old one again."
+                );
+                app.out.either(&copied, text)?;
+            }
+            Action::Rebuild => {
+                let runs = callsign_store::rebuild(&url).await?;
+                app.out.either(
+                    &json!({ "runs": runs }),
+                    format!("Rebuilt the lists. Runs: {runs}."),
+                )?;
+            }
+        }
+        Ok(Exit::Done)
     }
 }
