@@ -20,3 +20,7 @@ pub use self::index::{Index, IndexError, Indexed, Update};
 pub use self::input::InputError;
 pub use self::retriever::{Passage, Query, Retriever};
 pub use self::search::Search;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/retrieval.md")]
+struct Guide;

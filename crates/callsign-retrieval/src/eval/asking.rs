@@ -5,7 +5,8 @@
 
 use callsign::model::ToolCall;
 use callsign::{
-    FailureKind, Json, Run, RunError, RunFailureKind, RunRequest, RunState, Runtime, Timestamp,
+    CallState, FailureKind, Json, Run, RunError, RunFailureKind, RunRequest, RunState, Runtime,
+    Timestamp,
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
@@ -175,6 +176,9 @@ impl Evaluator {
 
 /// Whether a run ended for a cause that says nothing of its searching.
 fn is_worth_repeating(run: &Run) -> bool {
-    run.state() == RunState::Cancelled
-        || run.error().is_some_and(|failure| failure.kind() == RunFailureKind::Model)
+    let model_failed = run.error().is_some_and(|failure| failure.kind() == RunFailureKind::Model);
+    // An agent is told of a failed call, and what it does then is part of what is scored.
+    let tool_failed =
+        run.agent().is_none() && run.calls().iter().any(|call| call.state() == CallState::Failed);
+    run.state() == RunState::Cancelled || model_failed || tool_failed
 }

@@ -57,7 +57,7 @@ impl EvaluationSummary {
         self.question_count
     }
 
-    /// How many of them wait for an answer, or could not be put to the model. They are scored as
+    /// How many of them wait for an answer, or could not be put to the model or the tool. They are scored as
     /// they stand, and the same evaluation run again goes on with them.
     pub fn unfinished(&self) -> usize {
         self.unfinished

@@ -7,6 +7,8 @@ use callsign::{CallRecord, CallState, Run, RunState, Timestamp};
 use super::judgements::Grades;
 use super::{EvalError, Evaluation, EvaluationSummary, Evaluator, ScoredQuestion, Scores};
 
+const MAX_CAUSE_BYTES: usize = 500;
+
 /// A question that has judgements.
 #[derive(Clone, Copy)]
 pub(super) struct Judged<'a> {
@@ -95,7 +97,14 @@ impl Evaluator {
                     self.pointer
                 )
             }
-            None => format!("the call of {tool} ended as {state}"),
+            None => {
+                let detail = call.error().and_then(|failure| failure.detail()).map(Into::into);
+                let cause = detail
+                    .or_else(|| call.output().map(|output| output.text()))
+                    .unwrap_or_default();
+                let cause = &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)];
+                format!("the call of {tool} ended as {state}: {cause}")
+            }
         }
     }
 

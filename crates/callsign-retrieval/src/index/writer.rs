@@ -128,7 +128,7 @@ impl<'a> Writer<'a> {
         match self.index.folder.join(&owner.path).canonicalize() {
             Ok(path) if owner.path != self.origin.path && !self.update.replace => {
                 Err(IndexError::Conflict(format!(
-                    "the index has a document {id:?} from {}; keep both with a prefix, or replace what is there",
+                    "the index has a document {id:?} from {}; give a prefix to keep both, or ask to replace it",
                     path.display()
                 )))
             }

@@ -1,0 +1,190 @@
+//! `eval`.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use callsign::ledger::RunQuery;
+use callsign::{Context, Json, Principal, RunError, Runtime, Timestamp};
+use callsign_retrieval::{
+    EvalError, Evaluation, Evaluator, IdPointer, Index, Judgements, Questions, Search,
+};
+
+use super::report::Report;
+use crate::app::App;
+use crate::backend::{Page, RunFilter};
+use crate::error::{Error, Exit, Result};
+use crate::wiring::Wiring;
+use crate::{parse, system};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The questions: BEIR's queries.jsonl, or CSV or TSV with an id and a question
+    #[arg(long, value_name = "FILE", required = true)]
+    queries: Option<PathBuf>,
+    /// The judgements: BEIR's TSV, TREC qrels, CSV or JSON lines
+    #[arg(long, value_name = "FILE", required = true)]
+    qrels: Option<PathBuf>,
+    /// Search this index, with no model and no config
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["agent", "tool", "recorded"])]
+    index: Option<PathBuf>,
+    /// Put the questions to this agent [default: the config's only one]
+    #[arg(long)]
+    agent: Option<String>,
+    /// Put them straight to this tool; with --agent or --recorded, count only its calls
+    #[arg(long)]
+    tool: Option<String>,
+    /// Ask nothing, and score the calls that are in the ledger
+    #[arg(long)]
+    recorded: bool,
+    /// How many documents of each ranking count
+    #[arg(long, short, default_value = "10")]
+    k: NonZeroUsize,
+    /// Where a call's metadata has the document ids: a JSON pointer, with * for each item
+    #[arg(long, value_name = "POINTER", default_value_t)]
+    ids: IdPointer,
+    /// A name to find the evaluation by
+    #[arg(long)]
+    name: Option<String>,
+    /// Ask as this user [default: you]; with --recorded, take only this user's runs
+    #[arg(long)]
+    user: Option<String>,
+    /// Ask in this tenant; with --recorded, take only its runs
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Take only runs from this time on: 2h (ago), 2030-01-31 or 2030-01-31T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = parse::time, requires = "recorded")]
+    since: Option<Timestamp>,
+    /// Take only runs from before this time
+    #[arg(long, value_name = "TIME", value_parser = parse::time, requires = "recorded")]
+    until: Option<Timestamp>,
+    #[command(flatten)]
+    asking: Asking,
+    #[command(flatten)]
+    report: Report,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(conflicts_with = "recorded")]
+struct Asking {
+    /// The argument in which --tool is given the question [default: query]
+    #[arg(long, value_name = "NAME", requires = "tool", conflicts_with = "agent")]
+    query_argument: Option<String>,
+    /// Another argument for --tool: KEY=TEXT or KEY:=JSON
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::value, requires = "tool", conflicts_with = "agent")]
+    argument: Vec<(String, Json)>,
+    /// A context value for every run: KEY=TEXT or KEY:=JSON
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::value)]
+    context: Vec<(String, Json)>,
+    /// How many questions to ask at once [default: 4]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+    /// Start afresh, and do not go on with an unfinished evaluation
+    #[arg(long)]
+    restart: bool,
+}
+
+impl Args {
+    pub(super) async fn run(self, app: &App) -> Result<Exit> {
+        let evaluator = self.evaluator()?;
+        let evaluation = match &self.index {
+            Some(folder) => self.of_index(app, evaluator, folder).await?,
+            None if self.recorded => {
+                evaluator.recorded(app.ledger().await?, self.runs()).await.map_err(explain)?
+            }
+            None => {
+                let wiring = Wiring::open(app).await?;
+                let evaluation = self.of_config(&wiring, evaluator).await;
+                wiring.close().await;
+                evaluation?
+            }
+        };
+        self.report.print(app, &evaluation).await
+    }
+
+    fn evaluator(&self) -> Result<Evaluator> {
+        let (Some(queries), Some(qrels)) = (&self.queries, &self.qrels) else {
+            return Err(Error::usage("--queries and --qrels are needed"));
+        };
+        let Asking { query_argument, argument, context, concurrency, restart } = &self.asking;
+        let principal = Principal::new(self.user.clone().unwrap_or_else(system::os_user));
+        let asker = Context::new()
+            .with_principal(self.tenant.iter().fold(principal, Principal::with_tenant));
+        let asker =
+            context.iter().fold(asker, |asker, (key, value)| asker.with_value(key, value.clone()));
+
+        let mut evaluator = Evaluator::new(Questions::read(queries)?, Judgements::read(qrels)?)
+            .with_k(self.k.get())
+            .with_pointer(self.ids.clone())
+            .with_context(asker)
+            .with_restart(*restart)
+            .with_progress(super::progress("Asking {wide_bar} {pos}/{len}, {eta} left")?);
+        evaluator = self.name.iter().fold(evaluator, Evaluator::with_name);
+        evaluator = self.tool.iter().fold(evaluator, Evaluator::with_counted_tool);
+        evaluator = query_argument.iter().fold(evaluator, Evaluator::with_query_argument);
+        evaluator = concurrency
+            .map(NonZeroUsize::get)
+            .into_iter()
+            .fold(evaluator, Evaluator::with_concurrency);
+        Ok(argument
+            .iter()
+            .fold(evaluator, |evaluator, (key, value)| evaluator.with_argument(key, value.clone())))
+    }
+
+    fn runs(&self) -> RunQuery {
+        let mut filter = RunFilter { agent: self.agent.clone(), ..RunFilter::default() };
+        (filter.scope.user, filter.scope.tenant) = (self.user.clone(), self.tenant.clone());
+        (filter.scope.since, filter.scope.until) = (self.since, self.until);
+        filter.query(Page::FIRST)
+    }
+
+    async fn of_index(&self, app: &App, evaluator: Evaluator, folder: &Path) -> Result<Evaluation> {
+        let index = Index::open(folder).map_err(super::index::explain)?;
+        let folder = dunce::canonicalize(folder)?;
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let runtime = Runtime::builder(folder.to_string_lossy())
+            .ledger(app.ledger().await?.clone())
+            .telemetry(app.config.telemetry())
+            .tool(Search::new(index).with_server(&*name).with_limit(self.k.get()))
+            .build()?;
+        evaluator.tool(&runtime, &format!("{name}.search")).await.map_err(explain)
+    }
+
+    async fn of_config(&self, wiring: &Wiring<'_>, evaluator: Evaluator) -> Result<Evaluation> {
+        let only = wiring.agents.keys().next().filter(|_| wiring.agents.len() == 1);
+        let evaluation = match (&self.agent, &self.tool, only) {
+            (None, Some(tool), _) => {
+                // Not the gateway's choice of tools, but all of them.
+                let builder = wiring.builder(wiring.config.owner())?;
+                let builder =
+                    wiring.tools.iter().cloned().fold(builder, |builder, tool| builder.tool(tool));
+                let servers =
+                    wiring.servers.iter().filter(|(name, _)| tool.starts_with(&format!("{name}.")));
+                let builder =
+                    servers.fold(builder, |builder, (_, server)| builder.toolset(server.clone()));
+                evaluator.tool(&builder.build()?, tool).await
+            }
+            (Some(agent), ..) | (_, _, Some(agent)) => {
+                evaluator.agent(&wiring.runtime()?, agent).await
+            }
+            _ => {
+                return Err(Error::usage(
+                    "say what to score: --index, --agent, --tool or --recorded",
+                ));
+            }
+        };
+        evaluation.map_err(explain)
+    }
+}
+
+fn explain(error: EvalError) -> Error {
+    match error {
+        EvalError::Arguments(_) => {
+            Error::usage(format!("{error}\nSee --query-argument and --argument."))
+        }
+        EvalError::Metadata(..) => Error::usage(format!("--ids: {error}")),
+        EvalError::UnknownTool(..) | EvalError::Run(RunError::UnknownAgent(_)) => {
+            Error::usage(error)
+        }
+        _ => error.into(),
+    }
+}
