@@ -6,6 +6,9 @@ use serde::Serialize;
 
 use super::{Evaluation, Measure, Scores};
 
+/// A saved score can come back from JSON with its last bit changed.
+const NOISE: f64 = 1e-12;
+
 /// How an evaluation differs from a baseline, on the questions that both have.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Comparison {
@@ -49,7 +52,7 @@ impl Comparison {
         }
         changes.sort_by(|(_, a), (_, b)| a.order(b));
         let count = |sign: f64| {
-            changes.iter().filter(|(_, change)| change.get(Measure::Ndcg) * sign > 0.0).count()
+            changes.iter().filter(|(_, change)| change.get(Measure::Ndcg) * sign > NOISE).count()
         };
         let (better, worse) = (count(1.0), count(-1.0));
         let change = Scores::mean(changes.iter().map(|&(_, change)| change));

@@ -12,6 +12,7 @@ pub struct EvaluationSummary {
     pub(super) name: Option<String>,
     pub(super) subject: String,
     pub(super) principal: Principal,
+    pub(super) sources: Vec<Principal>,
     pub(super) k: usize,
     #[serde(flatten)]
     pub(super) scores: Scores,
@@ -37,9 +38,14 @@ impl EvaluationSummary {
         &self.subject
     }
 
-    /// Who asked the questions.
+    /// Who ran the evaluation.
     pub fn principal(&self) -> &Principal {
         &self.principal
+    }
+
+    /// Whose runs were scored. Show the evaluation only to someone who may see all of theirs.
+    pub fn sources(&self) -> &[Principal] {
+        &self.sources
     }
 
     /// How many documents of each ranking count.

@@ -19,6 +19,7 @@ impl Evaluator {
     pub async fn recorded(&self, ledger: &Ledger, runs: RunQuery) -> Result<Evaluation, EvalError> {
         let questions = self.judged()?;
         let lookup = Lookup::new(&questions);
+        let mut sources = BTreeMap::new();
         let mut scored = vec![None; questions.len()];
         let (mut query, mut left) = (runs.newest_first(), questions.len());
         'pages: while left > 0 {
@@ -30,6 +31,7 @@ impl Evaluator {
                 for (place, calls) in self.asked_in(&run, &lookup)? {
                     if scored[place].is_none() {
                         scored[place] = Some(self.score(questions[place], Some(&run), &calls)?);
+                        sources.insert(run.principal().key(), run.principal().clone());
                         left -= 1;
                     }
                 }
@@ -42,7 +44,8 @@ impl Evaluator {
             scored.map_or_else(|| self.score(question, None, &[]), Ok)
         };
         let scored = scored.into_iter().zip(questions).map(or_zero).collect::<Result<_, _>>()?;
-        let evaluation = self.sum_up(saved::new_id(), "recorded calls".to_owned(), scored);
+        let mut evaluation = self.sum_up(saved::new_id(), "recorded calls".to_owned(), scored);
+        evaluation.summary.sources = sources.into_values().collect();
         Evaluations::new(ledger).save(&evaluation).await?;
         Ok(evaluation)
     }

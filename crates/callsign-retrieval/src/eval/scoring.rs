@@ -122,6 +122,7 @@ impl Evaluator {
             name: self.name.clone(),
             subject,
             principal: self.context.principal().clone(),
+            sources: vec![self.context.principal().clone()],
             k: self.k,
             scores: Scores::mean(questions.iter().map(ScoredQuestion::scores)),
             question_count: questions.len(),

@@ -1,9 +1,9 @@
 use callsign::ledger::RunQuery;
 use callsign::model::{ScriptedModel, ToolCall};
-use callsign::{Agent, Context, Runtime};
+use callsign::{Agent, Context, Principal, Runtime};
 use callsign_retrieval::{CompareError, EvalError, Evaluation, Evaluations, Measure};
 
-use crate::support::{echo, evaluator, rounded};
+use crate::support::{context, echo, evaluator, rounded};
 
 fn runtime() -> Runtime {
     Runtime::builder("test").tool(echo()).build().unwrap()
@@ -70,7 +70,7 @@ async fn recorded_calls_are_matched_by_argument_or_question_id_and_the_latest_co
     let search =
         |query: &str| ToolCall::new("search", serde_json::json!({ "query": query }).to_string());
     runtime.submit([search("a B"), search("c")]).await.unwrap();
-    runtime.submit([search("A  b")]).await.unwrap();
+    runtime.submit([search("A  b")]).context(context(Some("acme"))).await.unwrap();
     runtime
         .submit([search("d")])
         .context(Context::new().with_value("question_id", 3))
@@ -84,6 +84,10 @@ async fn recorded_calls_are_matched_by_argument_or_question_id_and_the_latest_co
     let evaluation = evaluator.recorded(runtime.ledger(), RunQuery::new()).await.unwrap();
     assert_eq!(rankings(&evaluation), ["4: ", "1: A b", "2: c", "3: d"]);
     assert_eq!(evaluation.scores().get(Measure::Recall), 0.75);
+    assert_eq!(
+        evaluation.sources(),
+        [context(Some("acme")).principal().clone(), Principal::default()]
+    );
     let other_tool = evaluator
         .with_counted_tool("web")
         .recorded(runtime.ledger(), RunQuery::new())

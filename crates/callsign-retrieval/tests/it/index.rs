@@ -1,5 +1,6 @@
 use std::fs;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use callsign_retrieval::{Index, IndexError, Indexed};
 
@@ -70,6 +71,19 @@ async fn an_update_writes_only_what_changed() {
     assert_eq!(counts(&library.update("docs")), [1, 1, 1, 1]);
     assert_eq!(library.ids("apples beans", None).await, NONE);
     assert_eq!(library.ids("apricots", None).await, ["a.md"]);
+}
+
+#[tokio::test]
+async fn an_open_index_sees_what_another_handle_writes() {
+    let library = Library::new(&[("docs/a.md", "apples")]);
+    assert_eq!(library.ids("apples", None).await, NONE);
+    Index::open(library.path("index")).unwrap().update(library.path("docs")).run().unwrap();
+    let seen = async {
+        while library.ids("apples", None).await != ["a.md"] {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(300), seen).await.unwrap();
 }
 
 #[tokio::test]
