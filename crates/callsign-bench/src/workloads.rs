@@ -1,0 +1,47 @@
+//! CPU time and ledger bytes for each call.
+
+use std::time::Instant;
+
+use callsign::{BoxError, Ledger};
+use cpu_time::ProcessTime;
+use serde_json::json;
+
+use crate::median;
+use crate::script::Script;
+
+const SAMPLES: usize = 9;
+const CALLS_PER_SAMPLE: usize = 2000;
+const WORKLOADS: [(&str, Script); 5] = [
+    ("single", Script { turns: 1, width: 1, pause: false }),
+    ("wide", Script { turns: 1, width: 100, pause: false }),
+    ("deep20", Script { turns: 20, width: 1, pause: false }),
+    ("deep200", Script { turns: 200, width: 1, pause: false }),
+    ("pause", Script { turns: 1, width: 1, pause: true }),
+];
+
+pub(crate) async fn measure(storage: &str, only: &[&str]) -> Result<(), BoxError> {
+    for (workload, script) in WORKLOADS.into_iter().filter(|(name, _)| only.is_empty() || only.contains(name)) {
+        let (mut cpu, mut wall, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+        let per_call = |total: f64| total / CALLS_PER_SAMPLE as f64;
+        for _ in 0..SAMPLES {
+            let directory = tempfile::tempdir()?;
+            let file = directory.path().join("ledger.db");
+            let ledger = if storage == "sqlite" { callsign_store::open_file(&file).await? } else { Ledger::in_memory() };
+            let runtime = script.runtime(ledger)?;
+            let (cpu_start, wall_start) = (ProcessTime::try_now()?, Instant::now());
+            for _ in 0..CALLS_PER_SAMPLE / script.calls() {
+                script.run(&runtime).await?;
+            }
+            cpu.push(per_call(cpu_start.try_elapsed()?.as_secs_f64() * 1e6));
+            wall.push(per_call(wall_start.elapsed().as_secs_f64() * 1e6));
+            drop(runtime);
+            bytes.push(per_call(file.metadata().map_or(0, |file| file.len()) as f64));
+        }
+        let line = json!({
+            "peer": "callsign", "storage": storage, "workload": workload,
+            "cpu_us_per_call": median(cpu), "wall_us_per_call": median(wall), "bytes_per_call": median(bytes),
+        });
+        println!("{line}");
+    }
+    Ok(())
+}
