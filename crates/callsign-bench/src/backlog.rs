@@ -17,7 +17,8 @@ const PAGE: usize = 50;
 
 /// Leaves `count` runs waiting, each for one approval.
 pub(crate) async fn fill(ledger: &Path, count: usize) -> Result<(), BoxError> {
-    let (runtime, mut runs) = (SCRIPT.runtime(callsign_store::open_file(ledger).await?)?, JoinSet::new());
+    let (runtime, mut runs) =
+        (SCRIPT.runtime(callsign_store::open_file(ledger).await?)?, JoinSet::new());
     for _ in 0..count {
         if runs.len() == RUNS_AT_ONCE {
             runs.join_next().await.transpose()?.transpose()?;

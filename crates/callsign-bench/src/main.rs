@@ -10,15 +10,22 @@ use std::path::Path;
 use callsign::BoxError;
 use tokio::runtime::Builder;
 
-const USAGE: &str = "usage: callsign-bench memory|sqlite [WORKLOAD] | throughput | fill LEDGER COUNT | open LEDGER";
+const USAGE: &str =
+    "usage: callsign-bench memory|sqlite [WORKLOAD] | throughput | fill LEDGER COUNT | open LEDGER";
 
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let one_thread = Builder::new_current_thread().enable_all().build()?;
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [storage @ ("memory" | "sqlite"), ref only @ ..] => one_thread.block_on(workloads::measure(storage, only)),
-        ["throughput"] => Builder::new_multi_thread().enable_all().build()?.block_on(throughput::measure()),
-        ["fill", ledger, count] => one_thread.block_on(backlog::fill(Path::new(ledger), count.parse()?)),
+        [storage @ ("memory" | "sqlite"), ref only @ ..] => {
+            one_thread.block_on(workloads::measure(storage, only))
+        }
+        ["throughput"] => {
+            Builder::new_multi_thread().enable_all().build()?.block_on(throughput::measure())
+        }
+        ["fill", ledger, count] => {
+            one_thread.block_on(backlog::fill(Path::new(ledger), count.parse()?))
+        }
         ["open", ledger] => one_thread.block_on(backlog::measure(Path::new(ledger))),
         _ => Err(USAGE.into()),
     }

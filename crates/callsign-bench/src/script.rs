@@ -23,7 +23,10 @@ impl Model for Script {
         if turn == self.turns {
             return Ok(ModelResponse::from_text("done"));
         }
-        let call = |n| ToolCall::new("add", format!(r#"{{"a":{n},"b":1}}"#)).with_provider_call_id(format!("call_{n}"));
+        let call = |n| {
+            ToolCall::new("add", format!(r#"{{"a":{n},"b":1}}"#))
+                .with_provider_call_id(format!("call_{n}"))
+        };
         Ok(ModelResponse::from_calls((turn * self.width..(turn + 1) * self.width).map(call)))
     }
 }
@@ -40,8 +43,15 @@ impl Script {
     }
 
     pub(crate) fn runtime(self, ledger: Ledger) -> Result<Runtime, BoxError> {
-        let agent = Agent::builder("adder", self).tool(add()).limits(Limits::new().with_turns(u32::MAX)).build()?;
-        let rules = Rules::default().with_default_action(if self.pause { Action::Ask } else { Action::Allow });
+        let agent = Agent::builder("adder", self)
+            .tool(add())
+            .limits(Limits::new().with_turns(u32::MAX))
+            .build()?;
+        let rules = Rules::default().with_default_action(if self.pause {
+            Action::Ask
+        } else {
+            Action::Allow
+        });
         Ok(Runtime::builder("bench").ledger(ledger).agent(agent).rules(rules).build()?)
     }
 
@@ -49,13 +59,19 @@ impl Script {
     pub(crate) async fn run(self, runtime: &Runtime) -> Result<(), BoxError> {
         let mut run = runtime.run("adder", "go").await?;
         if self.pause {
-            let call = run.approvals().find(|call| call.attempts() == 0).ok_or("the call did not wait")?;
+            let call =
+                run.approvals().find(|call| call.attempts() == 0).ok_or("the call did not wait")?;
             runtime.ledger().answer(call, Answer::approve()).await?;
             run = runtime.resume(run.id()).await?;
         }
         let once = run.calls().iter().filter(|call| call.attempts() == 1);
         let sum: usize = once.filter_map(|call| call.output()?.text().parse::<usize>().ok()).sum();
-        let right = sum == self.calls() * (self.calls() + 1) / 2 && run.model_steps().len() == self.turns + 1;
-        if right && run.text().as_deref() == Some("done") { Ok(()) } else { Err(format!("a wrong run: {run:?}").into()) }
+        let right = sum == self.calls() * (self.calls() + 1) / 2
+            && run.model_steps().len() == self.turns + 1;
+        if right && run.text().as_deref() == Some("done") {
+            Ok(())
+        } else {
+            Err(format!("a wrong run: {run:?}").into())
+        }
     }
 }

@@ -17,7 +17,8 @@ const SCRIPT: Script = Script { turns: 20, width: 1, pause: false };
 
 pub(crate) async fn measure() -> Result<(), BoxError> {
     let (directory, mut rates) = (tempfile::tempdir()?, Vec::new());
-    let runtime = SCRIPT.runtime(callsign_store::open_file(directory.path().join("ledger.db")).await?)?;
+    let runtime =
+        SCRIPT.runtime(callsign_store::open_file(directory.path().join("ledger.db")).await?)?;
     for _ in 0..SAMPLES {
         let (start, mut runs) = (Instant::now(), JoinSet::new());
         for runtime in std::iter::repeat_n(runtime.clone(), RUNS_AT_ONCE) {
@@ -27,7 +28,10 @@ pub(crate) async fn measure() -> Result<(), BoxError> {
         rates.push((RUNS_AT_ONCE * SCRIPT.calls()) as f64 / start.elapsed().as_secs_f64());
     }
     let syncs = sync_rate(&directory.path().join("probe"))?;
-    println!("{}", json!({"calls_per_second": median(rates), "disk_syncs_per_second": syncs.round()}));
+    println!(
+        "{}",
+        json!({"calls_per_second": median(rates), "disk_syncs_per_second": syncs.round()})
+    );
     Ok(())
 }
 

@@ -20,13 +20,19 @@ const WORKLOADS: [(&str, Script); 5] = [
 ];
 
 pub(crate) async fn measure(storage: &str, only: &[&str]) -> Result<(), BoxError> {
-    for (workload, script) in WORKLOADS.into_iter().filter(|(name, _)| only.is_empty() || only.contains(name)) {
+    for (workload, script) in
+        WORKLOADS.into_iter().filter(|(name, _)| only.is_empty() || only.contains(name))
+    {
         let (mut cpu, mut wall, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
         let per_call = |total: f64| total / CALLS_PER_SAMPLE as f64;
         for _ in 0..SAMPLES {
             let directory = tempfile::tempdir()?;
             let file = directory.path().join("ledger.db");
-            let ledger = if storage == "sqlite" { callsign_store::open_file(&file).await? } else { Ledger::in_memory() };
+            let ledger = if storage == "sqlite" {
+                callsign_store::open_file(&file).await?
+            } else {
+                Ledger::in_memory()
+            };
             let runtime = script.runtime(ledger)?;
             let (cpu_start, wall_start) = (ProcessTime::try_now()?, Instant::now());
             for _ in 0..CALLS_PER_SAMPLE / script.calls() {

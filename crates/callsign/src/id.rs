@@ -115,6 +115,10 @@ id!(
     "wait_"
 );
 
+impl RunId {
+    pub(crate) const TEXT_BYTES: usize = "run_".len() + DIGITS;
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

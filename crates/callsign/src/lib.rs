@@ -92,7 +92,7 @@ pub mod internal {
     pub use crate::ledger::in_memory::InMemory;
     pub use crate::ledger::query::{CallFilter, Filter, RunFilter};
     pub use crate::ledger::store::{
-        Append, BoxFuture, Cursor, Expect, FeedItem, Lease, Store, Stored,
+        Append, BoxFuture, Cursor, Expect, FeedItem, Lease, RUN_NOTES, Store, Stored,
     };
     pub use crate::ledger::table::Table;
     pub use crate::machine::{
@@ -101,6 +101,16 @@ pub mod internal {
     };
     pub use crate::text::error_chain;
 }
+
+/// Runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/agents.md")]
+#[doc = include_str!("../../../docs/context.md")]
+#[doc = include_str!("../../../docs/tools.md")]
+#[doc = include_str!("../../../docs/tracing.md")]
+#[doc = include_str!("../../../docs/waiting.md")]
+struct Manual;
 
 /// A clone of `value`, if it is a `T`: a handle that hides a type need not be wrapped in another.
 fn already<T: Clone + 'static>(value: &dyn std::any::Any) -> Option<T> {

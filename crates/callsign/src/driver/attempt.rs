@@ -120,16 +120,6 @@ impl Setting {
             Ok(arguments) => arguments.clone(),
             Err(error) => return Plan::Refuse(ToolError::invalid_arguments(error)),
         };
-        if let Some(answered) =
-            record.answers().next_back().filter(|_| record.state == CallState::Ready)
-            && let Some(wait) = answered.wait()
-        {
-            self.driver.runtime.0.metrics.wait(
-                &record.tool,
-                wait.kind(),
-                answered.at().since(wait.since()),
-            );
-        }
 
         let mut context = self.context.clone();
         for (key, value) in known.effects.iter().flat_map(|effects| effects.values.iter()) {

@@ -56,6 +56,10 @@ fn validate(call: &mut Call) -> Result<(), ToolError> {
     }
     let schema = call.tool().schema();
     if let Err(cause) = schema.compile() {
+        // Many MCP servers have a sloppy schema and yet work. They validate for themselves.
+        if call.tool().native().is_some() {
+            return Ok(());
+        }
         let error =
             ToolError::of(FailureKind::Tool, "The tool cannot be used: its schema is not valid.");
         return Err(error.with_detail(cause));

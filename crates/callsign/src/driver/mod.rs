@@ -107,23 +107,23 @@ impl Driver {
         }
         self.announce_all().await?;
         self.close_stream();
-        Ok(self.journal.take_run().await?)
+        let run = self.journal.take_run().await?;
+        self.runtime.0.metrics.waits(run.calls(), root.began..);
+        Ok(run)
     }
 
     async fn until_rest(&self, root: &mut Thread) -> Result<(), RunError> {
         loop {
             root.advance().await;
-            if self.halt.is_cancelled() {
-                let requested = self.context.cancellation().is_cancelled();
-                let dropped = || {
-                    if requested || self.only.is_none() {
-                        Ok(Ending::Cancelled)
-                    } else {
-                        Err(RunError::Interrupted)
-                    }
-                };
-                let ending = self.cause.lock().clone().unwrap_or_else(dropped)?;
-                return self.commit(|machine| machine.end(0, ending.clone())).await.map(drop);
+            match self.halted_for() {
+                Some(Ok(ending)) => {
+                    return self.commit(|machine| machine.end(0, ending.clone())).await.map(drop);
+                }
+                // With nothing left to do, the run pauses or has ended as it would have anyway.
+                Some(Err(RunError::Interrupted))
+                    if self.journal.read().await?.next_step().is_none() => {}
+                Some(Err(error)) => return Err(error),
+                None => {}
             }
             let mut more = false;
             let paused = self.commit(|machine| {
@@ -138,6 +138,14 @@ impl Driver {
                 return Ok(());
             }
         }
+    }
+
+    /// If the driver has halted: how the run ends, or why it is left unfinished.
+    fn halted_for(&self) -> Option<Result<Ending, RunError>> {
+        let cancelled = || self.only.is_none() || self.context.cancellation().is_cancelled();
+        let dropped =
+            || if cancelled() { Ok(Ending::Cancelled) } else { Err(RunError::Interrupted) };
+        self.halt.is_cancelled().then(|| self.cause.lock().clone().unwrap_or_else(dropped))
     }
 
     async fn commit(

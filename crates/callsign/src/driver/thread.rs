@@ -25,7 +25,7 @@ pub(super) struct Thread {
     /// With what was computed and recalled. They hold until the thread pauses.
     pub(super) instructions: Option<String>,
     span: Option<Span>,
-    began: Timestamp,
+    pub(super) began: Timestamp,
 }
 
 impl Thread {
@@ -215,11 +215,7 @@ impl Thread {
         span.iter().for_each(|span| span.agent_ended(ending));
         if let Some(agent) = &self.agent {
             let took = Timestamp::now().since(self.began);
-            self.driver.runtime.0.metrics.agent(
-                &agent.0.name,
-                ending.and_then(Ending::error_type),
-                took,
-            );
+            self.driver.runtime.0.metrics.agent(agent, ending.and_then(Ending::error_type), took);
         }
     }
 }

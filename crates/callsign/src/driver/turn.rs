@@ -130,7 +130,6 @@ impl Thread {
         let (messages, path, for_run) = {
             let machine = self.driver.journal.read().await?;
             let for_run = machine
-                .start
                 .instructions
                 .as_ref()
                 .filter(|_| self.id == 0 && self.instructions.is_none());

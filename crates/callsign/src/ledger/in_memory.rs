@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::query::Filter;
-use super::store::{Append, BoxFuture, Cursor, Expect, FeedItem, Lease, Store, Stored};
+use super::store::{Append, BoxFuture, Cursor, Expect, FeedItem, Lease, RUN_NOTES, Store, Stored};
 use super::{CallFilter, LedgerError, LedgerErrorKind, RunFilter};
 use crate::machine::{Entry, Event, Machine};
 use crate::{CallId, CallRecord, CallState, RunId, RunRecord, Timestamp};
@@ -193,6 +193,16 @@ impl Store for InMemory {
             data.runs.retain(|run, _| kept.contains(run));
             data.calls.retain(|_, run| kept.contains(run));
             data.keys.retain(|_, run| kept.contains(run));
+            let pruned: Vec<String> = predecessors
+                .keys()
+                .filter(|run| !kept.contains(run))
+                .map(RunId::to_string)
+                .collect();
+            let pruned: HashSet<&str> = pruned.iter().map(String::as_str).collect();
+            data.tables.retain(|(table, key), _| {
+                table != RUN_NOTES
+                    || key.get(..RunId::TEXT_BYTES).is_none_or(|run| !pruned.contains(run))
+            });
             (machines.len() - data.runs.len()) as u64
         })))
     }

@@ -8,6 +8,9 @@ use super::{CallFilter, LedgerError, RunFilter};
 use crate::machine::{Entry, Machine};
 use crate::{CallId, CallRecord, RunId, RunRecord, Timestamp};
 
+/// The table whose keys start with a run's id. Its entries are pruned with their run.
+pub const RUN_NOTES: &str = "run_notes";
+
 /// The future of a store's operation.
 pub type Stored<'a, T> = BoxFuture<'a, Result<T, LedgerError>>;
 

@@ -122,7 +122,9 @@ fn check(call: &CallRecord, wait: &Waiting, answer: &Answer) -> Result<(), Answe
         Ok(_) => return Err(AnswerError::Invalid(crate::ArgumentsError::NotAnObject.to_string())),
         Err(error) => return Err(AnswerError::Invalid(error.to_string())),
     }
-    let fits = wait.definition().map_or(Ok(()), |tool| tool.schema().check(edited));
+    let schema =
+        wait.definition().map(|tool| tool.schema()).filter(|schema| schema.compile().is_ok());
+    let fits = schema.map_or(Ok(()), |schema| schema.check(edited));
     fits.map_err(|problems| {
         AnswerError::Invalid(format!("the edited arguments do not fit the tool: {problems}"))
     })

@@ -38,6 +38,9 @@ pub enum Event {
     /// A driver took the run up again, with this context laid over the old.
     RunResumed {
         context: Box<Recorded>,
+        /// Replaces the run's own instructions.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        instructions: Option<String>,
     },
     CancelRequested,
     RunEnded(Ending),

@@ -92,6 +92,7 @@ impl Machine {
             slots: Vec::new(),
             places: BTreeMap::new(),
             model_steps: Vec::new(),
+            instructions: start.instructions.clone(),
             cancel_requested: false,
             paused_at: None,
             position: 1,
@@ -116,7 +117,8 @@ impl Machine {
         match event {
             Event::RunStarted(_) => return Err(Misfit),
             Event::RunPaused => (self.record.state, self.paused_at) = (RunState::Waiting, Some(at)),
-            Event::RunResumed { context } => {
+            Event::RunResumed { context, instructions } => {
+                self.instructions = instructions.clone().or(self.instructions.take());
                 self.record.state = RunState::Running;
                 self.threads.iter_mut().for_each(|thread| thread.context.overlay(context));
             }

@@ -38,6 +38,7 @@ pub struct Machine {
     pub(crate) slots: Vec<Slot>,
     places: BTreeMap<CallId, usize>,
     pub(crate) model_steps: Vec<ModelStep>,
+    pub(crate) instructions: Option<String>,
     pub(crate) cancel_requested: bool,
     pub(crate) paused_at: Option<Timestamp>,
     position: u64,

@@ -115,6 +115,7 @@ pub struct ResumeRequest {
     pub(super) runtime: Runtime,
     pub(super) run: RunId,
     context: Option<Context>,
+    pub(super) instructions: Option<String>,
     pub(super) patient: bool,
     pub(super) only: Option<Step>,
     pub(super) record_only: bool,
@@ -126,6 +127,7 @@ impl ResumeRequest {
             runtime: runtime.clone(),
             run,
             context: None,
+            instructions: None,
             patient: false,
             only: None,
             record_only: false,
@@ -136,6 +138,11 @@ impl ResumeRequest {
     /// left out, and cannot change.
     pub fn context(self, context: Context) -> Self {
         Self { context: Some(context), ..self }
+    }
+
+    /// Replaces, from now on, the instructions that were [given with the run](RunRequest::instructions).
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        Self { instructions: Some(instructions.into()), ..self }
     }
 
     /// Waits for any other driver to let go of the run, in place of [`RunError::Busy`].

@@ -92,17 +92,29 @@ impl ResumeRequest {
 
         journal.expire().await?;
         find_credentials(&journal, &context).await?;
-        let mut idle = false;
+        let instructions = self.instructions.as_deref().map(|text| context.scrub(text));
+        let (mut idle, mut paused_at) = (false, None);
         let resumed = journal.commit(|machine, _| {
-            let news = machine.threads[0].context != recorded;
-            let paused = machine.record.state == RunState::Waiting;
-            idle = machine.record.state.is_outcome()
-                || (paused && !news && machine.next_step().is_none());
-            let event = (!idle && (paused || news))
-                .then(|| Event::RunResumed { context: Box::new(given.clone()) });
-            Ok::<_, RunError>(event.into_iter().collect())
+            let news = machine.threads[0].context != recorded
+                || instructions.is_some() && instructions != machine.instructions;
+            let (paused, blocked) =
+                (machine.record.state == RunState::Waiting, machine.next_step().is_none());
+            idle = machine.record.state.is_outcome() || paused && blocked;
+            paused_at = machine.paused_at.filter(|_| paused && !idle);
+            let mut events = Vec::new();
+            if !machine.record.state.is_outcome() && (news || paused_at.is_some()) {
+                events.push(Event::RunResumed {
+                    context: Box::new(given.clone()),
+                    instructions: instructions.clone(),
+                });
+                events.extend(idle.then_some(Event::RunPaused));
+            }
+            Ok::<_, RunError>(events)
         });
         resumed.await?;
+        if let Some(paused_at) = paused_at {
+            runtime.0.metrics.waits(&journal.read().await?.calls, paused_at..);
+        }
         if idle || self.record_only {
             journal.sync().await?;
             return Ok(journal.take_run().await?);

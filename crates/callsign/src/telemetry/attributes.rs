@@ -46,6 +46,8 @@ impl Attributes {
             .text(names::A365_AGENT_USER_ID, agent.user_id.as_deref())
             .text(names::A365_AGENT_USER_EMAIL, agent.user_email.as_deref())
             .text(names::A365_BLUEPRINT, agent.blueprint_id.as_deref())
+            .text(names::A365_AGENT_TYPE, agent.agent_type.as_deref())
+            .text(names::A365_ICON, agent.icon_uri.as_deref())
             .text(names::A365_PLATFORM, agent.platform_id.as_deref())
     }
 

@@ -60,6 +60,10 @@ details! {
         blueprint_id, with_blueprint_id: String;
         /// Sets its id on its own platform, for Agent 365.
         platform_id, with_platform_id: String;
+        /// Sets its type, for Agent 365.
+        agent_type, with_agent_type: String;
+        /// Sets the address of its icon, for Agent 365.
+        icon_uri, with_icon_uri: String;
     }
 }
 

@@ -1,5 +1,6 @@
 //! Histograms of time and tokens.
 
+use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,14 +8,15 @@ use opentelemetry::metrics::Histogram;
 use opentelemetry::{KeyValue, global};
 
 use super::{Telemetry, names};
-use crate::WaitKind;
-use crate::agent::Speaker;
+use crate::agent::{Brain, Speaker};
 use crate::model::{Model, ModelError, ModelResponse};
+use crate::{Agent, CallRecord, Timestamp};
 
 #[derive(Debug)]
 pub(crate) struct Metrics {
     tool: Histogram<f64>,
     agent: Histogram<f64>,
+    team: Histogram<f64>,
     model: Histogram<f64>,
     wait: Histogram<f64>,
     tokens: Histogram<u64>,
@@ -51,6 +53,7 @@ impl Metrics {
         Self {
             tool: seconds(names::TOOL_DURATION, powers(0.01, 2.0)),
             agent: seconds(names::AGENT_DURATION, powers(0.1, 2.0)),
+            team: seconds(names::WORKFLOW_DURATION, powers(0.1, 2.0)),
             model: seconds(names::MODEL_DURATION, powers(0.01, 2.0)),
             wait: seconds(names::WAIT_DURATION, powers(1.0, 3.0)),
             tokens: meter
@@ -80,8 +83,12 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn agent(&self, agent: &Arc<str>, error_type: Option<&str>, took: Duration) {
-        record(&self.agent, took, &[KeyValue::new(names::AGENT_NAME, agent.clone())], error_type);
+    pub(crate) fn agent(&self, agent: &Agent, error_type: Option<&str>, took: Duration) {
+        let (histogram, key) = match agent.0.brain {
+            Brain::Model(_) => (&self.agent, names::AGENT_NAME),
+            Brain::Team(_) => (&self.team, names::WORKFLOW_NAME),
+        };
+        record(histogram, took, &[KeyValue::new(key, agent.0.name.clone())], error_type);
     }
 
     pub(crate) fn model(
@@ -111,11 +118,15 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn wait(&self, tool: &Arc<str>, kind: WaitKind, took: Duration) {
-        let attributes = [
-            KeyValue::new(names::TOOL_NAME, tool.clone()),
-            KeyValue::new(names::WAIT_KIND, kind.as_str()),
-        ];
-        record(&self.wait, took, &attributes, None);
+    /// Records the waits that were answered in a span of time.
+    pub(crate) fn waits(&self, calls: &[CallRecord], answered_in: impl RangeBounds<Timestamp>) {
+        for call in calls {
+            for answered in call.answers().filter(|answered| answered_in.contains(&answered.at())) {
+                let Some(wait) = answered.wait() else { continue };
+                let tool = KeyValue::new(names::TOOL_NAME, call.called_as.clone());
+                let kind = KeyValue::new(names::WAIT_KIND, wait.kind().as_str());
+                record(&self.wait, answered.at().since(wait.since()), &[tool, kind], None);
+            }
+        }
     }
 }

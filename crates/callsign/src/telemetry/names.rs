@@ -1,8 +1,8 @@
 //! Every name that spans and metrics use.
 //!
-//! The `gen_ai.*` ones follow `docs/gen-ai` of open-telemetry/semantic-conventions-genai as of
-//! August 2026, where they have Development status. The `microsoft.*` ones follow
-//! `microsoft-agents-a365-observability-core` 2.0.0.
+//! The `gen_ai.*` ones have Development status. They follow OpenTelemetry's GenAI conventions as
+//! `opentelemetry-util-genai` 1.3b0 has them, except the memory operations, which are a proposal.
+//! Agent 365's follow `microsoft-agents-a365-observability-core` 2.0.0.
 
 pub(super) const SCOPE: &str = "callsign";
 
@@ -63,7 +63,11 @@ pub(super) const A365_AGENT_USER_ID: &str = "microsoft.agent.user.id";
 pub(super) const A365_AGENT_USER_EMAIL: &str = "microsoft.agent.user.email";
 pub(super) const A365_BLUEPRINT: &str = "microsoft.a365.agent.blueprint.id";
 pub(super) const A365_PLATFORM: &str = "microsoft.a365.agent.platform.id";
+pub(super) const A365_AGENT_TYPE: &str = "gen_ai.agent.type";
+pub(super) const A365_ICON: &str = "gen_ai.agent365.icon_uri";
+pub(super) const A365_CANCELLED: &str = "TaskCanceledException";
 
+pub(super) const WORKFLOW_DURATION: &str = "gen_ai.invoke_workflow.duration";
 pub(super) const TOOL_DURATION: &str = "gen_ai.execute_tool.duration";
 pub(super) const AGENT_DURATION: &str = "gen_ai.invoke_agent.duration";
 pub(super) const MODEL_DURATION: &str = "gen_ai.client.operation.duration";

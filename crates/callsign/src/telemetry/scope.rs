@@ -32,6 +32,7 @@ use crate::{FailureKind, Json};
 pub struct ToolScope {
     pub(super) span: Option<Span>,
     error_type: OnceLock<String>,
+    agent_365: bool,
     timing: Option<Timing>,
 }
 
@@ -117,6 +118,7 @@ impl ToolScopeBuilder {
         ToolScope {
             span: tracer.start_with(settings, (name, attributes.list)),
             error_type: OnceLock::new(),
+            agent_365: options.agent_365,
             timing: None,
         }
     }
@@ -153,7 +155,9 @@ impl ToolScope {
 
     /// Marks the call as cancelled.
     pub fn record_cancellation(&self) {
-        self.record_error(FailureKind::Cancelled.as_str(), "the call was cancelled");
+        let error_type =
+            if self.agent_365 { names::A365_CANCELLED } else { FailureKind::Cancelled.as_str() };
+        self.record_error(error_type, "the call was cancelled");
     }
 
     /// The span, to name as the parent in an outgoing request. None if spans are off.

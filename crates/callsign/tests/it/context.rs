@@ -34,7 +34,8 @@ async fn siblings_do_not_see_each_other_and_merge_in_call_order() {
 
 #[tokio::test]
 async fn a_resume_brings_new_values_but_no_other_principal() {
-    let runtime = runtime(agent(&model(&[("read", "{}")])).tool(reader()), ask("*")).await;
+    let model = model(&[("read", "{}")]);
+    let runtime = runtime(agent(&model).tool(reader()), ask("*")).await;
     let user = |name| Context::new().with_principal(Principal::new(name));
     let paused = runtime
         .run("main", "go")
@@ -47,8 +48,13 @@ async fn a_resume_brings_new_values_but_no_other_principal() {
         runtime.resume(paused.id()).context(user("eve")).await,
         Err(RunError::OtherPrincipal)
     ));
-    let run =
-        runtime.resume(paused.id()).context(Context::new().with_value("k", "new")).await.unwrap();
+    let run = runtime
+        .resume(paused.id())
+        .context(Context::new().with_value("k", "new"))
+        .instructions("Hurry.")
+        .await
+        .unwrap();
+    assert_eq!(model.requests()[1].instructions(), Some("Hurry."));
     assert_eq!(output(&run.calls()[0]), r#""new""#);
     assert_eq!(
         (json!(run.values()), run.principal().user()),

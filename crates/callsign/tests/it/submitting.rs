@@ -97,6 +97,17 @@ async fn an_approved_call_stays_ready_while_its_toolset_is_down() {
 }
 
 #[tokio::test]
+async fn a_schema_that_does_not_compile_stops_only_a_tool_that_has_no_server_to_validate() {
+    for (relayed, state) in [(true, CallState::Completed), (false, CallState::Failed)] {
+        let sloppy = ToolDefinition::new("t", "", json!({"required": true}));
+        let sloppy = if relayed { sloppy.with_native(json!({}).into()) } else { sloppy };
+        let toolset = Flaky(Arc::new(true.into()), tool("t", |_| ()).map_definition(|_| sloppy));
+        let runtime = Runtime::builder("test").toolset(toolset).build().unwrap();
+        assert_eq!(states(&runtime.submit([call("t", 1)]).await.unwrap()), [state]);
+    }
+}
+
+#[tokio::test]
 async fn the_ledger_lists_counts_and_prunes() {
     let ledger = Ledger::in_memory();
     let runtime = process(&ledger, &Log::default());

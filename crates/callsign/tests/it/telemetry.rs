@@ -254,3 +254,67 @@ fn a_malformed_traceparent_is_refused_and_a_later_version_is_read() {
         INCOMING
     );
 }
+
+#[test]
+#[ignore = "needs Microsoft's Python SDK"]
+fn agent_365_names_equal_those_of_its_sdk() {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/agent365/print_span.py");
+    let printed = std::process::Command::new("python")
+        .arg(script)
+        .stderr(std::process::Stdio::inherit())
+        .output()
+        .unwrap();
+    let theirs: serde_json::Value = serde_json::from_slice(&printed.stdout).unwrap();
+
+    let backend = Backend::new();
+    for (port, cancelled) in [(443, false), (8443, true)] {
+        let call =
+            ToolCallDetails::new("lookup").with_arguments("q=x").with_provider_call_id("call-1");
+        let agent = AgentDetails::new("support")
+            .with_id("a-1")
+            .with_description("Helps.")
+            .with_version("2");
+        let agent = agent
+            .with_provider("openai")
+            .with_tenant_id("t-1")
+            .with_user_id("u-1")
+            .with_user_email("bot@example.com");
+        let scope = ToolScope::builder(
+            call.with_description("Finds.")
+                .with_tool_type("datastore")
+                .with_endpoint("crm.test", port),
+        )
+        .agent(
+            agent
+                .with_blueprint_id("b-1")
+                .with_platform_id("p-1")
+                .with_agent_type("Foundry")
+                .with_icon_uri("icon.png"),
+        )
+        .request(
+            RequestDetails::default()
+                .with_conversation_id("c-1")
+                .with_channel("teams")
+                .with_channel_link("link"),
+        )
+        .user(
+            UserDetails::default()
+                .with_id("ada")
+                .with_name("Ada")
+                .with_email("ada@example.com")
+                .with_address([10, 0, 0, 1]),
+        )
+        .telemetry(&backend.telemetry().with_agent_365(true))
+        .start();
+        if cancelled {
+            scope.record_cancellation()
+        } else {
+            scope.record_response(json!({"hits": 2}))
+        }
+    }
+    let describe = |span: &SpanData| {
+        let kind = format!("{:?}", span.span_kind).to_uppercase();
+        json!({"name": span.name, "kind": kind, "failed": span.status != Status::Unset, "attributes": attributes(span)})
+    };
+    assert_eq!(json!(backend.spans().iter().map(describe).collect::<Vec<_>>()), theirs);
+}

@@ -1,0 +1,71 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        include:
+          - { os: ubuntu-latest, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: macos-latest, target: aarch64-apple-darwin }
+          - { os: macos-latest, target: x86_64-apple-darwin, cross: true }
+          - { os: windows-latest, target: x86_64-pc-windows-msvc }
+    runs-on: ${{ matrix.os }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: PyO3/maturin-action@v1
+        with:
+          target: ${{ matrix.target }}
+          manylinux: 2_28
+          args: --release --out wheels
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Run the demo from the wheel
+        if: ${{ !matrix.cross }}
+        run: pip install --no-index wheels/*.whl && callsign demo
+      - name: Archive the binary
+        run: |
+          python -m zipfile -e wheels/*.whl unpacked
+          mkdir archive && cp unpacked/*.data/scripts/callsign* LICENSE-* README.md archive/
+          chmod +x archive/callsign*
+          tar -czf "callsign-${{ matrix.target }}.tar.gz" -C archive .
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: |
+            wheels/*.whl
+            callsign-*.tar.gz
+
+  publish:
+    needs: build
+    runs-on: ubuntu-latest
+    environment: release
+    permissions:
+      contents: write
+      id-token: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: target/built
+          merge-multiple: true
+      - run: cargo publish --workspace --locked
+        env:
+          CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
+      - uses: pypa/gh-action-pypi-publish@release/v1
+        with:
+          packages-dir: target/built/wheels
+      - run: gh release create "$GITHUB_REF_NAME" --generate-notes target/built/*.tar.gz
+        env:
+          GH_TOKEN: ${{ github.token }}
