@@ -1,30 +1,68 @@
 //! The pages on which people decide calls.
 
-use axum::Router;
-use axum::http::HeaderMap;
+mod assets;
+mod cookie;
+mod live;
+mod page;
+mod pages;
+mod session;
+mod view;
 
+use axum::response::Redirect;
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use callsign_vault::Vault;
+
+use self::pages::{
+    answer, call, connect, evaluation, evaluations, grants, history, queue, run, runs, sign_in,
+    tools,
+};
+pub(crate) use self::session::{session_identity, sign_in_link};
+use crate::ServerBuilder;
 use crate::app::App;
-use crate::auth::Identity;
-use crate::error::ApiError;
 
 /// The pages' own settings and state.
 #[derive(Debug, Default)]
-pub(crate) struct Inbox {}
+pub(crate) struct Inbox {
+    vault: Option<Vault>,
+    sweeps: session::Sweeps,
+}
+
+impl ServerBuilder {
+    /// Sets the vault in which users connect the accounts that their calls wait for. Give the
+    /// runtime the same one as its credentials.
+    pub fn vault(mut self, vault: Vault) -> Self {
+        self.inbox.vault = Some(vault);
+        self
+    }
+}
 
 /// The pages. They check sign-in for themselves.
-pub(crate) fn routes(_app: &App) -> Router<App> {
+pub(crate) fn routes(app: &App) -> Router<App> {
     Router::new()
-}
-
-/// Whose session a request's cookie is.
-pub(crate) async fn session_identity(
-    _app: &App,
-    _headers: &HeaderMap,
-) -> Result<Option<Identity>, ApiError> {
-    Ok(None)
-}
-
-/// The link that signs the operator in.
-pub(crate) async fn sign_in_link(app: &App) -> Result<String, callsign::ledger::LedgerError> {
-    Ok(app.url.clone())
+        .route("/inbox", get(queue::show))
+        .route("/inbox/calls/{id}", get(call::show).post(answer::submit))
+        .route("/inbox/runs/{id}", get(run::show))
+        .route_layer(middleware::from_fn_with_state(app.clone(), live::hold))
+        .route("/", get(async || Redirect::to("/inbox")))
+        .route("/inbox/calls/{id}/record", get(call::record))
+        .route("/inbox/history", get(history::show))
+        .route("/inbox/runs", get(runs::show))
+        .route("/inbox/runs/{id}/record", get(run::record))
+        .route("/inbox/tools", get(tools::show))
+        .route("/inbox/evaluations", get(evaluations::show))
+        .route("/inbox/evaluations/{id}", get(evaluation::show))
+        .route("/inbox/grants", get(grants::show))
+        .route("/inbox/grants/{id}/revoke", post(grants::revoke))
+        .route("/inbox/{*other}", get(page::missing))
+        .route("/connect/{id}", get(connect::show).post(connect::submit))
+        .route("/connect/{id}/provider", get(connect::leave))
+        .route(connect::CALLBACK, get(connect::come_back))
+        .route("/calls/{id}", get(call::short_link))
+        .route("/sign-in", get(sign_in::show).post(sign_in::submit))
+        .route("/sign-in/provider", get(sign_in::leave))
+        .route(sign_in::CALLBACK, get(sign_in::come_back))
+        .route("/sign-out", post(sign_in::sign_out))
+        .route("/assets/{name}", get(assets::serve))
+        .route_layer(middleware::from_fn_with_state(app.clone(), page::protect))
 }

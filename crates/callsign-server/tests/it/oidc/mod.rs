@@ -1,1 +1,4 @@
-//! Sign-in through OpenID Connect.
+//! Sign-in through an OpenID Connect provider.
+
+mod browser;
+pub(crate) mod provider;

@@ -1,0 +1,100 @@
+//! The `[server.oidc]` table, and how it turns claims into an identity.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Claims;
+use crate::auth::identity::check_name;
+use crate::auth::{Identity, Role, Source};
+use crate::error::ApiError;
+
+/// The `[server.oidc]` table.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OidcConfig {
+    pub(super) issuer: String,
+    pub(super) audience: Option<String>,
+    pub(super) client_id: Option<String>,
+    pub(super) client_secret_env: Option<String>,
+    pub(super) scope: Option<String>,
+    user_claim: Option<String>,
+    roles_claim: Option<String>,
+    tenant_claim: Option<String>,
+    /// The values of the roles claim that give each role. Without any, a role's own name does.
+    #[serde(default)]
+    roles: BTreeMap<Role, Vec<String>>,
+    #[serde(default)]
+    default_roles: Vec<Role>,
+}
+
+/// The claim of this name, or else the one at this dotted path.
+fn claim<'a>(claims: &'a Claims, name: &str) -> Option<&'a Value> {
+    claims.get(name).or_else(|| {
+        let mut steps = name.split('.');
+        let first = claims.get(steps.next()?)?;
+        steps.try_fold(first, |value, step| value.get(step))
+    })
+}
+
+impl OidcConfig {
+    fn user_claim(&self) -> &str {
+        self.user_claim.as_deref().unwrap_or("sub")
+    }
+
+    fn roles_claim(&self) -> &str {
+        self.roles_claim.as_deref().unwrap_or("roles")
+    }
+
+    /// Whether every claim that an identity is made from is there.
+    pub(super) fn is_complete(&self, claims: &Claims) -> bool {
+        let names = [self.user_claim(), self.roles_claim()].into_iter();
+        names.chain(self.tenant_claim.as_deref()).all(|name| claim(claims, name).is_some())
+    }
+
+    pub(super) fn identity(&self, claims: &Claims) -> Result<Identity, ApiError> {
+        let name = |key: &str| {
+            let name = claim(claims, key).and_then(Value::as_str);
+            name.filter(|name| check_name(name).is_ok()).map(str::to_owned).ok_or_else(|| {
+                ApiError::forbidden(format!("the provider gave no name in the claim `{key}`"))
+            })
+        };
+        let verified =
+            claims.get("email_verified").is_none_or(|flag| flag == true || flag == "true");
+        if self.user_claim() == "email" && !verified {
+            return Err(ApiError::forbidden("the provider has not verified this email address"));
+        }
+        let user = name(self.user_claim())?;
+        let tenant = self.tenant_claim.as_deref().map(name).transpose()?;
+        let roles = self.roles(claims);
+        if roles.is_empty() {
+            let claim = self.roles_claim();
+            return Err(ApiError::forbidden(format!(
+                "the claim `{claim}` gives {user} no role here"
+            )));
+        }
+        Ok(Identity::new(user, tenant, roles, Source::Oidc))
+    }
+
+    fn roles(&self, claims: &Claims) -> Vec<Role> {
+        let values: Vec<&str> = match claim(claims, self.roles_claim()) {
+            Some(Value::Array(values)) => values.iter().filter_map(Value::as_str).collect(),
+            // Only scopes are lists in a string. The name of a group may have a space in it.
+            Some(Value::String(text)) if matches!(self.roles_claim(), "scope" | "scp") => {
+                text.split(' ').collect()
+            }
+            value => value.and_then(Value::as_str).into_iter().collect(),
+        };
+        let mut roles = self.default_roles.clone();
+        if self.roles.is_empty() {
+            roles.extend(values.iter().filter_map(|value| value.parse::<Role>().ok()));
+        }
+        for (&role, names) in &self.roles {
+            roles.extend(names.iter().any(|name| values.contains(&name.as_str())).then_some(role));
+        }
+        roles.sort_unstable();
+        roles.dedup();
+        roles
+    }
+}

@@ -1,0 +1,265 @@
+//! The frame around every page, the headers that protect it, and the page of a refusal.
+
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Response};
+use maud::{DOCTYPE, Markup, html};
+
+use super::assets;
+use super::live::Version;
+use super::session::Visitor;
+use super::view::format::Link;
+use super::view::{self, Icon, text};
+use crate::app::App;
+use crate::auth::Digest;
+use crate::error::ApiError;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// An entry of the navigation.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Section {
+    name: &'static str,
+    path: &'static str,
+    key: char,
+    icon: Icon,
+}
+
+impl Section {
+    pub(super) const INBOX: Self = Self::new("Inbox", "/inbox", 'i', Icon::INBOX);
+    pub(super) const HISTORY: Self = Self::new("History", "/inbox/history", 'h', Icon::CLOCK);
+    pub(super) const RUNS: Self = Self::new("Runs", "/inbox/runs", 'r', Icon::RUN);
+    pub(super) const TOOLS: Self = Self::new("Tools", "/inbox/tools", 't', Icon::CHART);
+    pub(super) const EVALUATIONS: Self =
+        Self::new("Evaluations", "/inbox/evaluations", 'e', Icon::TARGET);
+    pub(super) const GRANTS: Self = Self::new("Grants", "/inbox/grants", 'g', Icon::SHIELD);
+    const ALL: [Self; 6] =
+        [Self::INBOX, Self::HISTORY, Self::RUNS, Self::TOOLS, Self::EVALUATIONS, Self::GRANTS];
+
+    const fn new(name: &'static str, path: &'static str, key: char, icon: Icon) -> Self {
+        Self { name, path, key, icon }
+    }
+
+    pub(super) fn link(self) -> Link {
+        Link::to(self.path)
+    }
+}
+
+/// A page for someone who is signed in.
+pub(super) struct Page {
+    section: Section,
+    title: String,
+    content: Markup,
+    live: Option<Link>,
+    toast: Option<&'static str>,
+}
+
+impl Page {
+    pub(super) fn new(section: Section, content: Markup) -> Self {
+        Self { section, title: section.name.to_owned(), content, live: None, toast: None }
+    }
+
+    pub(super) fn titled(self, title: &str) -> Self {
+        Self { title: text::plain(title), ..self }
+    }
+
+    /// Keeps the page's [regions](super::live::region) as they are at this address.
+    pub(super) fn live(self, address: Link) -> Self {
+        Self { live: Some(address), ..self }
+    }
+
+    /// Confirms what a form did. `done` comes from the address, so only known words are shown.
+    pub(super) fn after(self, done: &str) -> Self {
+        let toast = match done {
+            "approved" => Some("Approved"),
+            "granted" => Some("Approved, and granted for later calls"),
+            "denied" => Some("Denied"),
+            "recorded" => Some("Result recorded"),
+            "connected" => Some("Account connected"),
+            "revoked" => Some("Grant revoked"),
+            _ => None,
+        };
+        Self { toast, ..self }
+    }
+
+    pub(super) fn show(self, visitor: &Visitor) -> Response {
+        let version = Digest::of(&self.content.0);
+        let body = html! {
+            body data-live=[self.live] data-version=(version.as_str()) {
+                a.button.skip href="#main" { "Skip to the content" }
+                .app { (side(self.section, visitor)) main #main tabindex="-1" { (self.content) } }
+                @if let Some(toast) = self.toast { .toast.passing role="status" { (toast) } }
+                #offline.toast role="status" hidden { "The server cannot be reached. Trying again…" }
+                (shortcuts())
+            }
+        };
+        (axum::Extension(Version(version)), document(&self.title, body)).into_response()
+    }
+}
+
+fn document(title: &str, body: Markup) -> Html<String> {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · Callsign" }
+                link rel="icon" href=(assets::address("icon.svg"));
+                link rel="stylesheet" href=(assets::address("inbox.css"));
+                script type="module" src=(assets::address("inbox.js")) {}
+            }
+            (body)
+        }
+    };
+    Html(page.0)
+}
+
+fn brand() -> Markup {
+    html! { a.brand href="/inbox" { img src=(assets::address("icon.svg")) width="24" height="24" alt=""; "Callsign" } }
+}
+
+fn side(current: Section, visitor: &Visitor) -> Markup {
+    let identity = &visitor.access.identity;
+    let role = identity.roles.iter().max().map(|role| view::capitalized(&role.to_string()));
+    html! {
+        aside.side {
+            (brand())
+            nav aria-label="Sections" {
+                @for section in Section::ALL {
+                    a href=(section.path) data-key={ "g " (section.key) }
+                        aria-current=[(section == current).then_some("page")] { (section.icon) (section.name) }
+                }
+            }
+            footer {
+                button.button.plain type="button" command="show-modal" commandfor="shortcuts" data-key="?" {
+                    kbd { "?" } "Shortcuts"
+                }
+                form.account.row method="post" action="/sign-out" {
+                    (csrf(visitor))
+                    span.avatar aria-hidden="true" { (identity.user.chars().find(|letter| letter.is_alphanumeric()).unwrap_or('?')) }
+                    .clip {
+                        (text::line(&identity.user))
+                        small.clip {
+                            (role.unwrap_or_default())
+                            @if let Some(tenant) = &identity.tenant { " · " (text::line(tenant)) }
+                        }
+                    }
+                    button.button.plain.end title="Sign out" aria-label="Sign out" { (Icon::LEAVE) }
+                }
+            }
+        }
+    }
+}
+
+fn shortcuts() -> Markup {
+    let keys = [
+        ("j k", "Next and previous row"),
+        ("a Enter", "Approve"),
+        ("e", "Edit and approve"),
+        ("d", "Deny"),
+        ("r", "Supply a result, or settle"),
+        ("Ctrl Enter", "Send the open form"),
+        ("t", "The timeline of the call’s run"),
+        ("/", "Search the history"),
+        ("n", "Next page"),
+    ];
+    html! {
+        dialog #shortcuts aria-label="Shortcuts" { form.stack method="dialog" {
+            h2 { "Shortcuts" }
+            dl.keys {
+                @for (keys, meaning) in keys {
+                    dt { @for key in keys.split(' ') { kbd { (key) } " " } } dd { (meaning) }
+                }
+                @for section in Section::ALL {
+                    dt { kbd { "g" } " " kbd { (section.key) } } dd { "Go to " (section.name) }
+                }
+            }
+            footer.row { button.button { "Close" } }
+        } }
+    }
+}
+
+/// The field that every form must have.
+pub(super) fn csrf(visitor: &Visitor) -> Markup {
+    html! { input type="hidden" name="csrf" value=(visitor.csrf); }
+}
+
+/// A page that is one card, without the navigation.
+pub(super) fn alone(title: &str, content: Markup) -> Html<String> {
+    document(title, html! { body.alone { main.stack { (brand()) (content) } } })
+}
+
+/// A request that was refused, as a page.
+#[derive(Debug)]
+pub(super) struct Refusal(pub(super) ApiError);
+
+impl<E: Into<ApiError>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = self.0.status();
+        let (title, advice) = match status.as_u16() {
+            401 | 403 => {
+                ("Not allowed", "An admin can tell you which account and role this needs.")
+            }
+            404 => ("Not found", "It may have been pruned, or belong to someone else."),
+            500.. => ("Something went wrong", "Try again in a moment."),
+            _ => ("That did not work", "Nothing was changed."),
+        };
+        let content = html! {
+            div { h1 { (title) } p.soft { (advice) } }
+            (view::refusal(&self.0.to_string()))
+            a.button href="/inbox" { "Go to the inbox" }
+        };
+        (status, alone(title, content)).into_response()
+    }
+}
+
+pub(super) async fn missing(_: Visitor) -> Refusal {
+    Refusal(ApiError::not_found("such", "page"))
+}
+
+/// Whether the browser says that a page of another origin made this request.
+pub(super) fn is_foreign(app: &App, headers: &HeaderMap) -> bool {
+    if let Some(site) = headers.get("sec-fetch-site") {
+        return site != "same-origin" && site != "none";
+    }
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
+    headers.get(header::ORIGIN).is_some_and(|origin| {
+        *origin != app.url && host.is_none_or(|host| *origin != format!("http://{host}"))
+    })
+}
+
+/// Refuses forms from other sites, makes pages of bare refusals, and sets the protective headers.
+pub(super) async fn protect(State(app): State<App>, request: Request, next: Next) -> Response {
+    let mut response = if !request.method().is_safe() && is_foreign(&app, request.headers()) {
+        Refusal(ApiError::forbidden("that form was sent from another site")).into_response()
+    } else {
+        next.run(request).await
+    };
+    let kind = response.headers().get(header::CONTENT_TYPE);
+    let (status, bare) =
+        (response.status(), kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain")));
+    if bare && status >= StatusCode::BAD_REQUEST {
+        let message = to_bytes(response.into_body(), 1 << 16).await.unwrap_or_default();
+        let error = ApiError::new(status, "invalid_request", String::from_utf8_lossy(&message));
+        response = Refusal(error).into_response();
+    }
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

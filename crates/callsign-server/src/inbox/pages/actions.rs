@@ -1,0 +1,201 @@
+//! The buttons and forms with which a call is answered.
+
+use callsign::{CallRecord, CallState, WaitKind, Waiting};
+use maud::{Markup, html};
+
+use super::answer::{Action, AnswerForm, TERMS};
+use super::connect;
+use crate::auth::Role;
+use crate::inbox::page::csrf;
+use crate::inbox::session::Visitor;
+use crate::inbox::view::format::Link;
+use crate::inbox::view::{self, Icon, text, value};
+
+/// Longer arguments might not fit in a request once a browser has encoded them.
+const MAX_EDITED_BYTES: usize = 256 << 10;
+
+/// A form that was refused, to be shown again as it was filled in.
+pub(super) struct Draft {
+    pub(super) form: AnswerForm,
+    pub(super) problem: String,
+}
+
+/// What this visitor may do with the call now.
+fn offered(visitor: &Visitor, call: &CallRecord) -> Vec<Action> {
+    let (access, wait) = (&visitor.access, call.waiting());
+    let approver = access.identity.has(Role::Approver);
+    let decides = wait.is_some_and(|wait| access.may_decide(call, wait));
+    let approves = decides && wait.is_some_and(|wait| wait.kind() == WaitKind::Approval);
+    let deferred = wait.is_some_and(|wait| wait.kind() == WaitKind::Result);
+    let short =
+        call.arguments().is_some_and(|arguments| arguments.as_str().len() < MAX_EDITED_BYTES);
+    let actions = [
+        (Action::Approve, approves),
+        (Action::Edit, approves && short),
+        (Action::Always, approves && approver),
+        (Action::Result, approver && (deferred || call.state() == CallState::Unknown)),
+        (Action::Deny, decides && !deferred),
+    ];
+    actions.into_iter().filter_map(|(action, offered)| offered.then_some(action)).collect()
+}
+
+/// Whether a draft's own form is still there to show it. One for an earlier wait is not.
+fn reopens(visitor: &Visitor, call: &CallRecord, draft: &Draft) -> bool {
+    let AnswerForm { action, wait, .. } = draft.form;
+    action != Action::Approve
+        && wait == call.waiting().map(|wait| wait.id())
+        && offered(visitor, call).contains(&action)
+}
+
+/// Why a draft was refused, if there is no form to say so.
+pub(super) fn stray_refusal(visitor: &Visitor, call: &CallRecord, draft: Option<&Draft>) -> Markup {
+    let stray = draft.filter(|draft| !reopens(visitor, call, draft));
+    html! { @if let Some(draft) = stray { (view::refusal(&draft.problem)) } }
+}
+
+pub(super) fn bar(
+    visitor: &Visitor,
+    call: &CallRecord,
+    then: &Link,
+    draft: Option<&Draft>,
+) -> Markup {
+    if call.waiting().is_none() && call.state() != CallState::Unknown {
+        return html! {};
+    }
+    let draft = draft.filter(|draft| reopens(visitor, call, draft));
+    let (actions, forms) = (offered(visitor, call), Forms { visitor, call, then, draft });
+    let account =
+        call.waiting().and_then(Waiting::audience).map(|_| connect::wanted(&visitor.access, call));
+    html! {
+        footer.actions.row {
+            @match account {
+                Some(Ok(_)) => a.button.primary href={ "/connect/" (call.id()) } { (Icon::KEY) "Connect account" },
+                Some(Err(why)) => span.soft { (view::capitalized(&why.to_string())) "." },
+                None => @if actions.is_empty() { span.soft { "Someone else has to answer this call." } },
+            }
+            @for action in actions { (forms.of(action)) }
+        }
+    }
+}
+
+struct Forms<'a> {
+    visitor: &'a Visitor,
+    call: &'a CallRecord,
+    then: &'a Link,
+    draft: Option<&'a Draft>,
+}
+
+impl Forms<'_> {
+    fn of(&self, action: Action) -> Markup {
+        let draft = self.draft.filter(|draft| draft.form.action == action);
+        let typed = draft.map(|draft| &draft.form);
+        let reason = |about: &str, first: bool| {
+            html! {
+                label {
+                    span { "Reason " small { (about) } }
+                    input name="reason" autocomplete="off" autofocus[first] value=[typed.map(|form| &form.reason)];
+                }
+            }
+        };
+        let (opener, title, fields) = match action {
+            Action::Approve => {
+                let button = html! { button.button.primary data-key="a" { (Icon::CHECK) "Approve" kbd aria-hidden="true" { "A" } } };
+                return self.form(action, button);
+            }
+            Action::Edit => {
+                let arguments = typed
+                    .map(|form| form.arguments.clone())
+                    .or_else(|| self.call.arguments().map(value::indented));
+                let fields = html! {
+                    label {
+                        span { "Arguments " small { "as JSON, checked against the tool’s schema" } }
+                        textarea.mono name="arguments" rows="12" spellcheck="false" required { (arguments.unwrap_or_default()) }
+                    }
+                    (reason("optional", false))
+                };
+                (opener(action, "", "Edit", Some('e')), "Edit and approve", fields)
+            }
+            Action::Always => {
+                (opener(action, "", "Always…", None), "Approve and grant", self.term())
+            }
+            Action::Deny => (
+                opener(action, "danger end", "Deny", Some('d')),
+                "Deny the call",
+                reason("optional; the model is told", true),
+            ),
+            Action::Result if self.call.waiting().is_some() => (
+                opener(action, "primary", "Supply a result", Some('r')),
+                "Record the result",
+                result(typed),
+            ),
+            Action::Result => (
+                opener(action, "primary", "Settle", Some('r')),
+                "Record the outcome",
+                result(typed),
+            ),
+        };
+        let body = html! {
+            .stack {
+                div { h2 { (title) } p.soft { (text::line(self.call.tool())) " for " (view::principal(self.call.principal())) } }
+                @if let Some(draft) = draft { (view::refusal(&draft.problem)) }
+                (fields)
+                footer.row {
+                    button.button type="button" command="close" commandfor=(action.name()) { "Cancel" }
+                    button.button.primary.danger[action == Action::Deny] { (title) }
+                }
+            }
+        };
+        html! { (opener) dialog id=(action.name()) aria-label=(title) open[draft.is_some()] { (self.form(action, body)) } }
+    }
+
+    /// Every form names the wait that was shown, so it cannot answer a later one.
+    fn form(&self, action: Action, body: Markup) -> Markup {
+        html! {
+            form method="post" action=(view::call::link(self.call.id())) {
+                (csrf(self.visitor))
+                input type="hidden" name="answer" value=(action.name());
+                input type="hidden" name="then" value=(self.then);
+                @if let Some(wait) = self.call.waiting() { input type="hidden" name="wait" value=(wait.id()); }
+                (body)
+            }
+        }
+    }
+
+    fn term(&self) -> Markup {
+        html! {
+            p {
+                "This call runs. So do later calls of this tool for this user, " strong { "whatever their arguments" }
+                ", until the grant ends or is revoked."
+            }
+            label { "For how long" select name="hours" { @for (hours, name) in TERMS { option value=(hours) { (name) } } } }
+        }
+    }
+}
+
+fn opener(action: Action, class: &str, label: &str, key: Option<char>) -> Markup {
+    html! {
+        button class={ "button " (class) } type="button" command="show-modal" commandfor=(action.name()) data-key=[key] {
+            (label) @if let Some(key) = key { kbd aria-hidden="true" { (key.to_ascii_uppercase()) } }
+        }
+    }
+}
+
+fn result(typed: Option<&AnswerForm>) -> Markup {
+    html! {
+        label {
+            "Outcome"
+            select name="outcome" {
+                option value="completed" { "It succeeded" }
+                option value="failed" selected[typed.is_some_and(AnswerForm::failed)] { "It failed" }
+            }
+        }
+        label {
+            span { "Result " small { "for the model" } }
+            textarea name="content" rows="5" required autofocus { @if let Some(form) = typed { (form.content) } }
+        }
+        label {
+            span { "Metadata " small { "optional; a JSON object that no model sees" } }
+            textarea.mono name="metadata" rows="2" spellcheck="false" { @if let Some(form) = typed { (form.metadata) } }
+        }
+    }
+}

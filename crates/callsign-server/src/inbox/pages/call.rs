@@ -1,0 +1,168 @@
+//! One call, with all that a person needs to decide it.
+
+use axum::extract::{Path, Query};
+use axum::response::{IntoResponse, Response};
+use callsign::{CallId, CallRecord, CallState, Json, ToolDefinition, Waiting};
+use maud::{Markup, html};
+
+use super::actions::{self, Draft};
+use super::{Done, Shown};
+use crate::error::ApiError;
+use crate::inbox::live::region;
+use crate::inbox::page::{Page, Section};
+use crate::inbox::session::Visitor;
+use crate::inbox::view::format::{self, Link};
+use crate::inbox::view::value::{self, Values};
+use crate::inbox::view::{self, Icon, Tone, fact, section, text};
+
+/// The most markup for one value.
+const VALUE_BYTES: usize = 512 << 10;
+
+pub(crate) async fn show(
+    visitor: Visitor,
+    Path(id): Path<CallId>,
+    Query(query): Query<Done>,
+) -> Shown {
+    let call = visitor.access.call(id).await?;
+    let here = view::call::link(id);
+    Ok(page(&visitor, &call, &here, None).live(here).after(&query.done).show(&visitor))
+}
+
+/// The address that the API gives to clients.
+pub(crate) async fn short_link(Path(id): Path<CallId>) -> Response {
+    super::go(&view::call::link(id))
+}
+
+pub(super) fn page(
+    visitor: &Visitor,
+    call: &CallRecord,
+    then: &Link,
+    draft: Option<&Draft>,
+) -> Page {
+    let section = if call.waiting().is_some() { Section::INBOX } else { Section::HISTORY };
+    Page::new(section, region("detail", "call", detail(visitor, call, html! {}, then, draft)))
+        .titled(call.tool())
+}
+
+/// The whole record as plain text, for what is too long to lay out.
+pub(crate) async fn record(visitor: Visitor, Path(id): Path<CallId>) -> Shown {
+    Ok(as_text(&visitor.access.call(id).await?)?)
+}
+
+pub(super) fn as_text(record: &impl serde::Serialize) -> Result<Response, ApiError> {
+    let json = Json::of(record).map_err(|error| ApiError::unavailable("the record", error))?;
+    Ok(value::indented(&json).into_response())
+}
+
+/// `then` is where an answer leads. `draft` is an answer that was just refused.
+pub(super) fn detail(
+    visitor: &Visitor,
+    call: &CallRecord,
+    back: Markup,
+    then: &Link,
+    draft: Option<&Draft>,
+) -> Markup {
+    let values = view::call::values(call, VALUE_BYTES);
+    let definition = call.waiting().and_then(Waiting::definition);
+    let changed = call
+        .arguments()
+        .zip(call.raw_arguments().parse::<Json>().ok())
+        .is_some_and(|(now, asked)| *now != asked);
+    html! {
+        article.call {
+            (back)
+            .page.stack {
+                (head(call, definition))
+                (actions::stray_refusal(visitor, call, draft))
+                @if let Some(wait) = call.waiting() { (why(wait)) }
+                @if call.state() == CallState::Unknown {
+                    (view::notice(Tone::Bad, html! {
+                        strong { "This call started, and its end was not seen." }
+                        " Check whether it took effect, and then settle the record."
+                    }))
+                }
+                (facts(call))
+                (section("Arguments", view::call::arguments(call, &values)))
+                @if changed {
+                    details { summary { "The model asked for other arguments" } (values.text(call.raw_arguments())) }
+                }
+                @if let Some(wait) = call.waiting() { (other_metadata(wait, &values)) }
+                (view::call::answers(call, &values))
+                (view::call::sides(call, &values))
+                (ids(call))
+            }
+            (actions::bar(visitor, call, then, draft))
+        }
+    }
+}
+
+fn head(call: &CallRecord, definition: Option<&ToolDefinition>) -> Markup {
+    html! {
+        header {
+            .row.wrap {
+                h1 { (text::line(call.tool())) }
+                (view::call::badge(call))
+                @if definition.is_some_and(ToolDefinition::is_read_only) { span.tag { "Read-only" } }
+                a.button.end href={ "/inbox/runs/" (call.run_id()) "#" (call.id()) } data-key="t" { (Icon::RUN) "Timeline" }
+            }
+            @if let Some(definition) = definition { p.soft { (text::line(definition.description())) } }
+        }
+    }
+}
+
+/// The reason, if it is short enough to be the first thing read.
+fn reason(wait: &Waiting) -> Option<String> {
+    wait.metadata()?.get("reason")?.read::<String>().ok().filter(|reason| reason.len() < 500)
+}
+
+fn why(wait: &Waiting) -> Markup {
+    html! {
+        @if let Some(reason) = reason(wait) {
+            (view::notice(Tone::Warn, html! { strong { "Why it waits: " } (text::paragraph(&reason)) }))
+        }
+    }
+}
+
+fn other_metadata(wait: &Waiting, values: &Values) -> Markup {
+    let mut metadata = wait.metadata().cloned().unwrap_or_default();
+    if reason(wait).is_some() {
+        metadata.remove("reason");
+    }
+    html! { @if !metadata.is_empty() { (section("Metadata", values.json(&metadata.into()))) } }
+}
+
+fn facts(call: &CallRecord) -> Markup {
+    let approvers = call.waiting().map(|wait| wait.approvers().users()).unwrap_or_default();
+    html! {
+        dl.facts {
+            (fact("For", view::principal(call.principal())))
+            @if call.agent_path().is_empty() { (fact("Through", text::line(call.owner()))) }
+            @else { (fact("Agent", view::call::agent_path(call.agent_path()))) }
+            (fact("Requested", format::time(call.requested_at())))
+            @if let Some(at) = call.waiting().and_then(Waiting::expires_at) { (fact("Expires", format::time(at))) }
+            @if !approvers.is_empty() { (fact("Approvers", text::line(&approvers.join(", ")))) }
+            @if let Some(took) = view::call::took(call) { (fact("Took", format::duration(took))) }
+            @if call.attempts() > 1 { (fact("Attempts", call.attempts())) }
+        }
+    }
+}
+
+fn ids(call: &CallRecord) -> Markup {
+    let here = view::call::link(call.id());
+    html! {
+        details {
+            summary { "Ids and record" }
+            dl.facts.ids {
+                (fact("Call", html! { a.mono href=(here) { (call.id()) } }))
+                (fact("Run", html! { a.mono href={ "/inbox/runs/" (call.run_id()) } { (call.run_id()) } }))
+                @if let Some(id) = call.provider_call_id() { (fact("Provider’s id", html! { code { (text::line(id)) } })) }
+                @if let Some(id) = call.parent_call_id() {
+                    (fact("Parent call", html! { a.mono href=(view::call::link(id)) { (id) } }))
+                }
+                (fact("Trace", html! { code { (call.trace_id()) } }))
+                (fact("Owner", text::line(call.owner())))
+                (fact("Record", html! { a href={ (here) "/record" } { "As JSON" } }))
+            }
+        }
+    }
+}

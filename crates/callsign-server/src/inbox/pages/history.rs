@@ -1,0 +1,135 @@
+//! Every call, newest first, and the search among them.
+
+use axum::extract::Query;
+use callsign::ledger::CallQuery;
+use callsign::{CallId, CallRecord, CallState, RunId, Timestamp};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{Shown, blank_or, go, run};
+use crate::inbox::page::{Page, Section};
+use crate::inbox::session::Visitor;
+use crate::inbox::view::format::{self, Link};
+use crate::inbox::view::{self, Icon, PAGE_ROWS, text};
+
+const STATES: [CallState; 10] = {
+    use CallState::*;
+    [Completed, Failed, Denied, Cancelled, Expired, Unknown, Waiting, Ready, Running, Requested]
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Search {
+    #[serde(deserialize_with = "blank_or")]
+    q: Option<String>,
+    #[serde(deserialize_with = "blank_or")]
+    state: Option<CallState>,
+    #[serde(deserialize_with = "blank_or")]
+    tool: Option<String>,
+    #[serde(deserialize_with = "blank_or")]
+    user: Option<String>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    after: Option<CallId>,
+}
+
+impl Search {
+    fn query(&self) -> CallQuery {
+        let query = CallQuery::new().newest_first().limit(PAGE_ROWS + 1);
+        let query = self.q.iter().fold(query, |query, text| {
+            match text.strip_prefix("metadata:").and_then(|entry| entry.split_once('=')) {
+                Some((key, value)) => query.metadata(key.trim(), value.trim()),
+                None => query.text(text),
+            }
+        });
+        let query = self.state.into_iter().fold(query, CallQuery::state);
+        let query = self.tool.iter().fold(query, CallQuery::tool);
+        let query = self.user.iter().fold(query, CallQuery::user);
+        let query = self.since.into_iter().fold(query, CallQuery::since);
+        let query = self.until.into_iter().fold(query, CallQuery::until);
+        self.after.into_iter().fold(query, CallQuery::after)
+    }
+
+    /// The first page of this search, at any time.
+    fn link(&self) -> Link {
+        let link =
+            Section::HISTORY.link().with_some("q", self.q.as_ref()).with_some("state", self.state);
+        link.with_some("tool", self.tool.as_ref()).with_some("user", self.user.as_ref())
+    }
+}
+
+pub(crate) async fn show(visitor: Visitor, Query(search): Query<Search>) -> Shown {
+    let text = search.q.as_deref().unwrap_or_default();
+    if let Ok(call) = text.parse::<CallId>() {
+        return Ok(go(&view::call::link(call)));
+    }
+    if let Ok(run) = text.parse::<RunId>() {
+        return Ok(go(&run::link(run)));
+    }
+    let mut calls = visitor.access.calls(search.query()).await?;
+    let next = view::cut(&mut calls, CallRecord::id);
+    let first = search.link().with_some("since", search.since).with_some("until", search.until);
+    let content = html! {
+        .page.stack {
+            (view::heading("History", "Every call, newest first.", html! {}))
+            (form(&search))
+            @if !calls.is_empty() { (table(&calls)) }
+            @else if first == Section::HISTORY.link() {
+                (view::empty(Icon::CLOCK, "No calls yet", html! {
+                    "Start an agent with " code { "callsign run" } ", or put " code { "callsign wrap" } " before an MCP server."
+                }))
+            } @else {
+                (view::empty(Icon::SEARCH, "No call matches", html! {
+                    "A tool or a user must be named in full. " a href=(Section::HISTORY.link()) { "Clear the search" } "."
+                }))
+            }
+            (view::pager(&first, search.after.is_none(), next))
+        }
+    };
+    Ok(Page::new(Section::HISTORY, content).show(&visitor))
+}
+
+fn form(search: &Search) -> Markup {
+    let period =
+        [("since", search.since), ("until", search.until)].map(|(name, at)| Some((name, at?)));
+    html! {
+        form.filters role="search" {
+            input type="search" name="q" value=[&search.q] data-key="/" aria-label="Search"
+                placeholder="Arguments, results, an id, or metadata:key=value";
+            input name="tool" value=[&search.tool] aria-label="Tool" placeholder="Tool";
+            input name="user" value=[&search.user] aria-label="User" placeholder="User";
+            select name="state" aria-label="State" {
+                option value="" { "Any state" }
+                @for state in STATES {
+                    option value=(state) selected[search.state == Some(state)] { (view::capitalized(state.as_str())) }
+                }
+            }
+            @for (name, at) in period.iter().flatten() { input type="hidden" name=(name) value=(at); }
+            button.button { (Icon::SEARCH) "Search" }
+        }
+        @if period.iter().any(Option::is_some) {
+            p.soft {
+                "Only calls" @for (name, at) in period.iter().flatten() { " " (name) " " (format::minute(*at)) } ". "
+                a href=(search.link()) { "Search all times" }
+            }
+        }
+    }
+}
+
+fn table(calls: &[CallRecord]) -> Markup {
+    html! {
+        .card { table {
+            thead { tr {
+                th { "Tool" } th { "State" } th.wide { "Arguments" } th.wide { "User" } th.wide.number { "Took" } th.number { "When" }
+            } }
+            tbody { @for call in calls { tr {
+                td.name.clip { a data-row href=(view::call::link(call.id())) { (text::line(call.tool())) } }
+                td { (view::call::badge(call)) }
+                td.wide.fill { .clip { (view::call::summary(call)) } }
+                td.wide.name.clip { (view::principal(call.principal())) }
+                td.wide.number.soft { @if let Some(took) = view::call::took(call) { (format::duration(took)) } }
+                td.number.soft { (format::time(call.requested_at())) }
+            } } }
+        } }
+    }
+}

@@ -1,0 +1,53 @@
+//! One module for each page or form.
+
+mod actions;
+pub(super) mod answer;
+pub(super) mod call;
+pub(super) mod connect;
+pub(super) mod evaluation;
+pub(super) mod evaluations;
+pub(super) mod grants;
+pub(super) mod history;
+pub(super) mod queue;
+pub(super) mod run;
+pub(super) mod runs;
+pub(super) mod sign_in;
+pub(super) mod tools;
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::{Deserialize, Deserializer};
+
+use super::page::Refusal;
+use super::view::format::Link;
+
+type Shown = Result<Response, Refusal>;
+
+/// The query of a page that a form may lead to.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Done {
+    done: String,
+}
+
+fn go(link: &Link) -> Response {
+    Redirect::to(&link.to_string()).into_response()
+}
+
+/// An address that came from outside if it is one of our pages, and else the inbox.
+fn own_page(address: &str) -> Link {
+    let ours = ["/inbox", "/connect/"].iter().any(|start| address.starts_with(start));
+    let plain = address.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#');
+    Link::to(if ours && plain { address } else { "/inbox" })
+}
+
+/// Reads a field that a form sends empty when nothing was chosen.
+fn blank_or<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    let text = String::deserialize(field)?;
+    let text = Some(text.trim()).filter(|text| !text.is_empty());
+    text.map(str::parse).transpose().map_err(serde::de::Error::custom)
+}
