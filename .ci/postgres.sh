@@ -18,9 +18,10 @@ make_postgres() {
 
     mkdir -p "$dir"
     echo secret >"$dir/password"
-    "$bin/openssl" req -quiet -x509 "${key[@]}" -subj /CN=root -keyout "$dir/root.key" -out "$dir/root.crt"
-    "$bin/openssl" req -quiet -x509 "${key[@]}" -subj /CN=localhost -keyout "$dir/server.key" -out "$dir/server.crt" \
-        -CA "$dir/root.crt" -CAkey "$dir/root.key" -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
+    "$bin/openssl" req -x509 "${key[@]}" -subj /CN=root -keyout "$dir/root.key" -out "$dir/root.crt" 2>"$WORK/tls.log"
+    "$bin/openssl" req -x509 "${key[@]}" -subj /CN=localhost -keyout "$dir/server.key" -out "$dir/server.crt" \
+        -CA "$dir/root.crt" -CAkey "$dir/root.key" -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE \
+        2>"$WORK/tls.log"
     ((EUID)) || chown -R nobody "$dir"
     (cd "$dir" && "${as[@]}" "$bin/initdb" --pgdata data --username callsign --pwfile password --auth scram-sha-256 \
         --encoding UTF8 --no-locale --no-sync >/dev/null)

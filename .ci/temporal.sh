@@ -1,10 +1,9 @@
 # shellcheck shell=bash
 # Sourced after lib.sh by the suites that need Temporal.
 
-# install_temporal: puts `temporal` on the PATH, and sets TEMPORAL to the command that serves, less the port.
+# install_temporal: puts `temporal` on the PATH.
 install_temporal() {
     conda_env temporal temporalio-cli=1.7
-    TEMPORAL=(temporal server start-dev --ip 127.0.0.1 --headless --log-level error --db-filename "$WORK/temporal.db")
 }
 
 # start_temporal: serves until the suite ends, and exports TEMPORAL_ADDRESS.
@@ -13,6 +12,6 @@ start_temporal() {
     install_temporal
     port=$(free_port)
     export TEMPORAL_ADDRESS=127.0.0.1:$port
-    start temporal "${TEMPORAL[@]}" --port "$port"
+    start temporal temporal server start-dev --ip 127.0.0.1 --port "$port" --headless --log-level error
     wait_for temporal operator namespace describe --namespace default
 }

@@ -106,3 +106,7 @@ fn known_format(format: u32, newest: usize) -> Result<usize, LedgerError> {
     );
     Err(LedgerError::new(LedgerErrorKind::NewerFormat, message))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/ledger.md")]
+struct Page;

@@ -122,3 +122,7 @@ impl fmt::Debug for Temporal {
         f.debug_struct("Temporal").field("task_queue", &self.task_queue).finish_non_exhaustive()
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/temporal.md")]
+struct Page;

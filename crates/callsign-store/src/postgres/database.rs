@@ -36,6 +36,7 @@ fn session(schema: &str) -> String {
     format!(
         "SET search_path = \"{schema}\";
          SET default_transaction_isolation = 'read committed';
+         SET jit = off;
          SET lock_timeout = '10s';
          SET idle_in_transaction_session_timeout = '30s';
          SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';"

@@ -16,8 +16,10 @@ CREATE TABLE feed (last bigint NOT NULL);
 INSERT INTO feed VALUES (0);
 
 -- Numbers the next events, and says whether there may be more. Callers take turns at the row of
--- `feed`, so a number is visible only once all lower ones are.
-CREATE FUNCTION number_events() RETURNS boolean LANGUAGE plpgsql AS $$
+-- `feed`, so a number is visible only once all lower ones are. Statistics lag far behind the count
+-- of unnumbered events, so the planner is kept to the indexes.
+CREATE FUNCTION number_events() RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     batch CONSTANT bigint := 10000;
     base bigint;

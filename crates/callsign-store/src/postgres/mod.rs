@@ -212,10 +212,14 @@ impl Store for Postgres {
                  leases AS (DELETE FROM leases WHERE run IN (SELECT id FROM pruned)),
                  called AS (DELETE FROM calls WHERE run IN (SELECT id FROM pruned) RETURNING id),
                  terms AS (DELETE FROM terms WHERE call IN (SELECT id FROM called))
-                 SELECT count(*) FROM pruned"
+                 SELECT id FROM pruned"
             );
-            let counts = self.database.column::<i64>(&sql, &[&rows::micros(before)]).await?;
-            Ok(counts.into_iter().map(i64::cast_unsigned).sum())
+            let pruned = self.database.query(&sql, &[&rows::micros(before)]).await?;
+            let name = |row| Ok(RunId::from_bytes(get_id(row, 0)?).to_string().into_bytes());
+            let names = pruned.iter().map(name).collect::<Result<Vec<_>, LedgerError>>()?;
+            let sql = "DELETE FROM entries WHERE name = $1 AND substr(key, 1, 30) IN (SELECT unnest($2::bytea[]))";
+            self.database.query(sql, &[&rows::RUN_NOTES, &names]).await?;
+            Ok(names.len() as u64)
         })
     }
 

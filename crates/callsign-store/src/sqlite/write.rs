@@ -170,6 +170,9 @@ pub(super) fn delete(connection: &Connection, runs: &[Id]) -> Result<u64> {
             }
             deleted += 1;
             execute(connection, "DELETE FROM events WHERE run = ?1", [run])?;
+            let id = RunId::from_bytes(*run).to_string();
+            let sql = "DELETE FROM entries WHERE name = ?1 AND key >= ?2 AND key < ?3";
+            execute(connection, sql, [rows::RUN_NOTES, id.as_bytes(), &rows::past(&id)])?;
             for record in read::column::<String>(
                 connection,
                 "DELETE FROM calls WHERE run = ?1 RETURNING record",
