@@ -33,3 +33,11 @@ pub use self::client::{CollectError, ConfigError, McpServer, Protocol, ServerCon
 pub use self::gateway::{Gateway, GatewayBuilder, GatewayConfig};
 #[cfg(feature = "axum")]
 pub use self::gateway::{ListenError, LoopbackServer};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/mcp-servers.md")]
+struct ServersPage;
+
+#[cfg(all(doctest, feature = "axum"))]
+#[doc = include_str!("../../../docs/gateway.md")]
+struct GatewayPage;

@@ -96,7 +96,7 @@ impl Connection {
                 _ => return Ok(result),
             }
             let answers = tokio::select! {
-                answers = answer_all(request.listener.as_deref(), result.object("inputRequests")) => answers?,
+                answers = answer_all(request.listener.as_deref(), self.board.scrubbed(result.object("inputRequests"))) => answers?,
                 () = request.cancellation.cancelled() => return Err(Fault::Cancelled { was_sent: false }),
             };
             if answers.is_empty() {
@@ -196,7 +196,9 @@ impl Connection {
             let page = self.request(&request).await?;
             let found: Vec<Json> =
                 page.read(key).ok_or_else(|| Fault::Refused(format!("its list has no `{key}`")))?;
-            items.extend(found.iter().filter_map(|item| item.read().ok()));
+            items.extend(
+                found.iter().filter_map(|item| Some(self.board.scrubbed(item.read().ok()?))),
+            );
             match page.text("nextCursor") {
                 Some(cursor) if cursors.insert(cursor.clone()) => {
                     request.params.set("cursor", cursor)

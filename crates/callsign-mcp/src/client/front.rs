@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use callsign::{Json, Principal};
+use callsign::{Context, Json, Principal};
 use parking_lot::RwLock;
 
 use super::Listener;
@@ -45,6 +45,8 @@ pub(super) struct Audience {
     pub(super) server: Arc<str>,
     pub(super) principal: Option<Principal>,
     pub(super) front: Arc<RwLock<Front>>,
+    /// Knows the secrets that the connection gives the server, and nothing else.
+    pub(super) scrubber: Context,
 }
 
 impl Audience {
@@ -56,6 +58,10 @@ impl Audience {
     pub(super) fn only_client(&self) -> (Option<Arc<dyn Listener>>, bool) {
         let front = self.front.read();
         (front.only_client.as_ref().and_then(Weak::upgrade), front.hello.legacy_first)
+    }
+
+    pub(super) fn scrubbed(&self, fields: Object) -> Object {
+        super::scrubbed(&self.scrubber, fields)
     }
 
     pub(super) fn announce(&self, method: &str, params: &Object) {

@@ -64,6 +64,7 @@ impl Dialer {
                 outcome => outcome?,
             },
         }
+        connection.welcome = connection.board.scrubbed(std::mem::take(&mut connection.welcome));
         let connection = Arc::new(connection);
         connection.watch_lists();
         Ok(connection)

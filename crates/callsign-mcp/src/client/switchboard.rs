@@ -68,6 +68,11 @@ impl Switchboard {
         self.audience.server()
     }
 
+    /// What the server said, less the secrets that it was given.
+    pub(super) fn scrubbed(&self, fields: Object) -> Object {
+        self.audience.scrubbed(fields)
+    }
+
     /// A number that no other connection has, and that changes when the server's tools do.
     pub(super) fn edition(&self) -> u64 {
         self.edition.load(Ordering::Relaxed)
@@ -153,10 +158,10 @@ impl Switchboard {
                 }
             }
             Ok(Message::Notification { method, params }) => {
-                self.notification(&method, params, related)
+                self.notification(&method, self.scrubbed(params), related)
             }
             Ok(Message::Request { id, method, params }) => {
-                self.question(id, method, params, related)
+                self.question(id, method, self.scrubbed(params), related)
             }
             Err(Malformed { id, is_response, error }) => {
                 // A long answer may give its id last, but if one request is open it can be no other's.

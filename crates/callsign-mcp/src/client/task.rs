@@ -171,7 +171,7 @@ impl Task<'_> {
             }
             ("failed", true) => Err(Fault::Answered(RpcError(task.object("error")))),
             ("input_required", true) if listener.is_some() => {
-                let asked = task.object("inputRequests");
+                let asked = scrubbed(context, task.object("inputRequests"));
                 let new = asked.iter().filter(|(key, _)| !self.answered.contains(*key));
                 let new: Object =
                     new.map(|(key, question)| (key.to_owned(), question.clone())).collect();

@@ -84,10 +84,13 @@ impl Upstream {
             return link.clone();
         }
         links.retain(|_, (link, used)| used.elapsed() < IDLE_TIME || Arc::strong_count(link) > 1);
+        let scrubber = Context::new();
+        self.secrets.iter().chain(token).for_each(|secret| scrubber.protect(secret));
         let audience = Audience {
             server: self.name.clone(),
             principal: key.0.clone(),
             front: self.front.clone(),
+            scrubber,
         };
         let dialer = Dialer {
             target: self.target.clone(),

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Shared;
 use super::exchange::Exchange;
 use super::job::Job;
-use super::waiting::{status, tool_error};
+use super::waiting::tool_error;
 use crate::protocol::{meta, method};
 use crate::rpc::{Object, Outcome};
 
@@ -39,7 +39,7 @@ fn visible(text: &str) -> String {
 }
 
 /// Offers the approval to whichever client may give it, and gives the verdict if one does.
-pub(super) async fn confirm(job: &Job, call: &CallRecord) -> Option<Answer> {
+async fn confirm(job: &Job, call: &CallRecord) -> Option<Answer> {
     let wait = call.waiting().filter(|wait| wait.kind() == WaitKind::Approval)?;
     let arguments =
         call.arguments().map(Json::as_str).filter(|text| text.len() <= MAX_SHOWN_BYTES)?;
@@ -71,11 +71,33 @@ pub(super) async fn confirm(job: &Job, call: &CallRecord) -> Option<Answer> {
 
 /// Whether the approval is to be asked of the Callsign that calls us.
 pub(super) fn crosses(call: &CallRecord, exchange: &Exchange) -> bool {
-    let is_approval = call.waiting().is_some_and(|wait| wait.kind() == WaitKind::Approval);
-    is_approval && exchange.is_trusted && exchange.calling_call().is_some()
+    let is_own = call.waiting().is_some_and(|wait| wait.kind() == WaitKind::Approval);
+    is_own && exchange.is_trusted && exchange.calling_call().is_some()
 }
 
 impl Shared {
+    /// Puts a wait to the client as an elicitation, and gives the verdict if one comes that way.
+    /// A credential never passes through the client, which is only asked to open the page for it.
+    pub(super) async fn ask_client(&self, job: &Job, call: &CallRecord) -> Option<Answer> {
+        let wait = call.waiting()?;
+        let Some(audience) = wait.audience() else { return confirm(job, call).await };
+        let link = Object::new()
+            .with("mode", "url")
+            .with(
+                "message",
+                format!(
+                    "Sign in to {} so that {} can run.",
+                    visible(audience),
+                    visible(call.tool())
+                ),
+            )
+            .with("url", self.link_to(call)?)
+            .with("elicitationId", wait.id().to_string());
+        let reply = job.post(method::ELICIT.to_owned(), link, true).await.ok()?;
+        (reply.text("action")? == "decline")
+            .then(|| Answer::deny().with_reason("the user declined to sign in"))
+    }
+
     /// Records the peer's approval if it is for this very wait. If not, gives the result that makes
     /// the peer's own call wait for one.
     pub(super) async fn approve_from_peer(
@@ -122,7 +144,7 @@ impl Shared {
             .with("kind", "approval")
             .with("metadata", metadata)
             .with_some("expires_in_seconds", left);
-        Some(Ok(tool_error(&status(call, Some(call)))
+        Some(Ok(tool_error(&self.status(call, Some(call)))
             .with("_meta", Object::new().with(meta::WAIT, asked))))
     }
 }

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::exchange::Exchange;
 use super::job::{Job, Question, Sink, random_token};
 use super::peer::Stop;
-use super::{Shared, approval, tasks, waiting};
+use super::{Shared, approval, tasks};
 use crate::client::nobody_to_ask;
 use crate::protocol::method;
 use crate::rpc::{Object, Outcome};
@@ -79,12 +79,13 @@ impl Shared {
         };
         questions.retain(|question| {
             let can_answer = exchange.can_answer(&question.method, &question.params);
-            if !can_answer && !question.is_approval {
+            if !can_answer && !question.is_own {
                 job.answer(question, Err(nobody_to_ask()));
             }
             let may_approve =
                 || waiting.as_ref().is_some_and(|call| approval::may_confirm(call, exchange));
-            can_answer && (!question.is_approval || (self.config.elicit && may_approve()))
+            let is_link = question.params.has("url");
+            can_answer && (!question.is_own || is_link || (self.config.elicit && may_approve()))
         });
         questions
     }
@@ -119,7 +120,7 @@ impl Shared {
                     .ended
                     .clone()
                     .filter(|_| !exchange.is_modern && tasks::is_wanted(exchange));
-                return ended.map_or(outcome, |call| Ok(tasks::announce(&call, None, exchange)));
+                return ended.map_or(outcome, |call| Ok(self.announce_task(&call, None, exchange)));
             }
             if let Some(call) = &call {
                 if let Some(waiting) =
@@ -127,14 +128,14 @@ impl Shared {
                 {
                     match self.approve_from_peer(waiting, exchange, &mut approved).await {
                         Some(result) => return result,
-                        None if is_up => return Ok(waiting::still_waiting(call, None)),
+                        None if is_up => return Ok(self.still_waiting(call, None)),
                         None => {}
                     }
                 } else if tasks::is_wanted(exchange) && (waiting.is_some() || is_up) {
                     job.state.send_modify(|state| state.is_delivered = true);
-                    return Ok(tasks::announce(call, waiting.as_ref(), exchange));
+                    return Ok(self.announce_task(call, waiting.as_ref(), exchange));
                 } else if is_up {
-                    return Ok(waiting::still_waiting(call, waiting.as_ref()));
+                    return Ok(self.still_waiting(call, waiting.as_ref()));
                 }
             }
             let questions = self.questions_for(job, exchange);

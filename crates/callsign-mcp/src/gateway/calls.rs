@@ -73,7 +73,7 @@ impl Shared {
         let listed =
             Object::new().with("tools", tools.chain([waiting::wait_tool()]).collect::<Vec<_>>());
         self.listed.cancel();
-        Ok(crate::client::scrubbed(context, listed))
+        Ok(listed)
     }
 
     pub(super) async fn call(self: &Arc<Self>, exchange: &Exchange) -> Outcome {

@@ -11,7 +11,7 @@ use callsign::{
 use futures_util::future::join_all;
 
 use super::job::Job;
-use super::{Shared, approval, waiting};
+use super::{Shared, waiting};
 use crate::client::{Listener, Relay};
 use crate::protocol::method;
 use crate::rpc::{Object, Outcome, RpcError};
@@ -97,7 +97,7 @@ impl Flight {
             }
             self.publish(call, &run);
             if self.shared.closing.is_cancelled() {
-                return Ok(waiting::still_waiting(call, run.waiting().next()));
+                return Ok(self.shared.still_waiting(call, run.waiting().next()));
             }
             let next = match Box::pin(self.advance(&run)).await {
                 Ok(next) => Ok(next),
@@ -193,7 +193,7 @@ impl Flight {
                 let answer = match self.task_of(call) {
                     Some(mut task) => Some(task.follow(context, self.job.clone()).await),
                     // The client is asked about one call at a time, the one that it has been told of.
-                    None if place == 0 => approval::confirm(&self.job, call).await,
+                    None if place == 0 => self.shared.ask_client(&self.job, call).await,
                     None => None,
                 };
                 let Some(answer) = answer else { return std::future::pending().await };

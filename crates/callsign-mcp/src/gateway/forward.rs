@@ -52,7 +52,7 @@ impl Shared {
                 .await
                 .ok()?
                 .ok()?;
-            Some(items.into_iter().map(move |item| (server, scrubbed(context, item))))
+            Some(items.into_iter().map(move |item| (server, item)))
         }));
         pages.await.into_iter().flatten().flatten().collect()
     }

@@ -60,8 +60,8 @@ pub(super) struct Question {
     pub(super) key: String,
     pub(super) method: String,
     pub(super) params: Object,
-    /// Whether it is the gateway's own, for the approval that the job waits for.
-    pub(super) is_approval: bool,
+    /// Whether it is the gateway's own, about what the job waits for.
+    pub(super) is_own: bool,
     answer: Mutex<Option<oneshot::Sender<Outcome>>>,
 }
 
@@ -101,7 +101,7 @@ impl Job {
         &self,
         method: String,
         params: Object,
-        is_approval: bool,
+        is_own: bool,
     ) -> BoxFuture<'static, Outcome> {
         struct Posted(watch::Sender<State>, String);
 
@@ -118,7 +118,7 @@ impl Job {
             key: posted.1.clone(),
             method,
             params,
-            is_approval,
+            is_own,
             answer: Mutex::new(Some(answer)),
         };
         self.state.send_modify(|state| state.questions.push(Arc::new(question)));

@@ -207,9 +207,8 @@ impl Shared {
 
     /// Ends when a server has waited too long for a client that was sent for input.
     async fn deserted(&self, job: &Job) {
-        let is_asking = |state: &super::job::State| {
-            state.questions.iter().any(|question| !question.is_approval)
-        };
+        let is_asking =
+            |state: &super::job::State| state.questions.iter().any(|question| !question.is_own);
         let mut changes = job.state.subscribe();
         loop {
             _ = changes.wait_for(is_asking).await;

@@ -54,12 +54,14 @@ const STOPPING_TIME: Duration = Duration::from_secs(10);
 pub struct Gateway(Arc<Shared>);
 
 type WaitHook = Box<dyn Fn(&CallRecord) + Send + Sync>;
+type LinkHook = Box<dyn Fn(&CallRecord) -> Option<String> + Send + Sync>;
 
 struct Shared {
     runtime: Runtime,
     servers: Vec<McpServer>,
     config: GatewayConfig,
     on_wait: Option<WaitHook>,
+    link: OnceLock<LinkHook>,
     jobs: jobs::Jobs,
     /// Holds what a server asks of a modern client while that has no call under way.
     strays: Arc<job::Job>,
@@ -115,6 +117,7 @@ impl GatewayBuilder {
             servers: self.servers,
             config: self.config,
             on_wait: self.on_wait,
+            link: OnceLock::new(),
             jobs: jobs::Jobs::default(),
             strays: job::Job::new(Principal::default(), None, None),
             subscribers: subscriber::Subscribers::default(),
@@ -143,6 +146,12 @@ impl Gateway {
             config: GatewayConfig::default(),
             on_wait: None,
         }
+    }
+
+    /// Says where a person can deal with a call that waits, for clients to pass on. The page must
+    /// check who opens it. Only the first use of this counts.
+    pub fn link_with(&self, link: impl Fn(&CallRecord) -> Option<String> + Send + Sync + 'static) {
+        _ = self.0.link.set(Box::new(link));
     }
 
     /// Returns once a client has listed the tools.

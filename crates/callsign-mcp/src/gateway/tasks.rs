@@ -49,28 +49,31 @@ fn ended(call: &CallRecord, exchange: &Exchange) -> Object {
     }
 }
 
-/// The result of a `tools/call` that became this task.
-pub(super) fn announce(
-    call: &CallRecord,
-    waiting: Option<&CallRecord>,
-    exchange: &Exchange,
-) -> Object {
-    let task = describe(call, "working", exchange)
-        .with_some("statusMessage", waiting.map(|_| waiting::status(call, waiting)));
-    if exchange.is_modern {
-        task.with("resultType", "task")
-    } else {
-        Object::new().with("task", task)
-    }
-}
-
 impl Shared {
+    /// The result of a `tools/call` that became this task.
+    pub(super) fn announce_task(
+        &self,
+        call: &CallRecord,
+        waiting: Option<&CallRecord>,
+        exchange: &Exchange,
+    ) -> Object {
+        let task = describe(call, "working", exchange)
+            .with_some("statusMessage", waiting.map(|_| self.status(call, waiting)));
+        if exchange.is_modern {
+            task.with("resultType", "task")
+        } else {
+            Object::new().with("task", task)
+        }
+    }
+
     pub(super) async fn task(self: &Arc<Self>, exchange: &Exchange) -> Outcome {
         let method = match (&*exchange.method, exchange.is_modern) {
             ("tasks/list", false) => {
                 let jobs = self.jobs.of_principal(exchange.context.principal());
-                let tasks: Vec<_> =
-                    jobs.into_iter().map(|job| self.status(&Found::Live(job), exchange)).collect();
+                let tasks: Vec<_> = jobs
+                    .into_iter()
+                    .map(|job| self.task_status(&Found::Live(job), exchange))
+                    .collect();
                 return Ok(Object::new().with("tasks", tasks));
             }
             (method @ ("tasks/get" | "tasks/cancel"), _)
@@ -81,7 +84,7 @@ impl Shared {
         let id = exchange.required("taskId")?;
         let unknown = || RpcError::invalid_params(format_args!("Unknown task: {id}"));
         match (method, self.find(&id, exchange).await?.ok_or_else(unknown)?) {
-            ("tasks/get", found) => Ok(self.status(&found, exchange)),
+            ("tasks/get", found) => Ok(self.task_status(&found, exchange)),
             ("tasks/result", found) => {
                 let mut result = match found {
                     Found::Live(job) => {
@@ -107,7 +110,7 @@ impl Shared {
                 Ok(if exchange.is_modern {
                     Object::new()
                 } else {
-                    self.status(&Found::Live(job), exchange)
+                    self.task_status(&Found::Live(job), exchange)
                 })
             }
             (_, Found::Ended(_)) if exchange.is_modern => Ok(Object::new()),
@@ -115,7 +118,7 @@ impl Shared {
         }
     }
 
-    fn status(&self, found: &Found, exchange: &Exchange) -> Object {
+    fn task_status(&self, found: &Found, exchange: &Exchange) -> Object {
         let job = match found {
             Found::Ended(call) => return ended(call, exchange),
             Found::Live(job) => job,
@@ -129,7 +132,7 @@ impl Shared {
                 if questions.is_empty() { "working" } else { "input_required" },
                 exchange,
             )
-            .with("statusMessage", waiting::status(call, state.waiting.as_ref()))
+            .with("statusMessage", self.status(call, state.waiting.as_ref()))
             .with_some(
                 "inputRequests",
                 (exchange.is_modern && !questions.is_empty()).then(|| input_requests(&questions)),

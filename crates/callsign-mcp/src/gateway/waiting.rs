@@ -3,6 +3,7 @@
 use callsign::{CallRecord, CallState, Metadata, WaitKind};
 use serde_json::json;
 
+use super::Shared;
 use crate::protocol::{WAIT_TOOL, meta};
 use crate::result::{self, text_block};
 use crate::rpc::{Object, Outcome, json_of};
@@ -23,7 +24,7 @@ pub(super) fn wait_tool() -> callsign::Json {
 }
 
 /// Where a call that has not ended is, for a person or a model to read.
-pub(super) fn status(call: &CallRecord, waiting: Option<&CallRecord>) -> String {
+fn standing(call: &CallRecord, waiting: Option<&CallRecord>) -> String {
     let Some((call, wait)) = waiting.and_then(|call| Some((call, call.waiting()?))) else {
         let is_running = call.state() == CallState::Running;
         return if is_running {
@@ -58,25 +59,40 @@ fn reference(call: &CallRecord, state: CallState) -> Object {
         .with("state", state.as_str())
 }
 
-/// It is an error with no structured content, which is the one form that every client accepts from
-/// a tool that has an output schema.
-pub(super) fn still_waiting(call: &CallRecord, waiting: Option<&CallRecord>) -> Object {
-    let id = call.id();
-    let text = format!(
-        "{} Nothing has failed. To get its result, call {WAIT_TOOL} with call_id \"{id}\".",
-        status(call, waiting)
-    );
-    let wait = waiting.and_then(|call| Some((call, call.waiting()?))).map(|(call, wait)| {
-        Object::new()
-            .with("id", wait.id().to_string())
-            .with("call_id", call.id().to_string())
-            .with("kind", wait.kind().as_str())
-            .with("metadata", wait.metadata().cloned().unwrap_or_else(Metadata::new))
-            .with("expires_at", json_of(&wait.expires_at()))
-    });
-    let state = if wait.is_some() { CallState::Waiting } else { call.state() };
-    let fields = Object::new().with(meta::CALL, reference(call, state).with_some("waiting", wait));
-    tool_error(&text).with("_meta", fields)
+impl Shared {
+    pub(super) fn link_to(&self, waiting: &CallRecord) -> Option<String> {
+        self.link.get()?(waiting)
+    }
+
+    /// The call's standing, and where a person can change it.
+    pub(super) fn status(&self, call: &CallRecord, waiting: Option<&CallRecord>) -> String {
+        let link = waiting.and_then(|waiting| self.link_to(waiting));
+        link.into_iter()
+            .fold(standing(call, waiting), |text, link| format!("{text} That is done at <{link}>."))
+    }
+
+    /// It is an error with no structured content, which is the one form that every client accepts from
+    /// a tool that has an output schema.
+    pub(super) fn still_waiting(&self, call: &CallRecord, waiting: Option<&CallRecord>) -> Object {
+        let id = call.id();
+        let text = format!(
+            "{} Nothing has failed. To get its result, call {WAIT_TOOL} with call_id \"{id}\".",
+            self.status(call, waiting)
+        );
+        let wait = waiting.and_then(|call| Some((call, call.waiting()?))).map(|(call, wait)| {
+            Object::new()
+                .with("id", wait.id().to_string())
+                .with("call_id", call.id().to_string())
+                .with("kind", wait.kind().as_str())
+                .with("metadata", wait.metadata().cloned().unwrap_or_else(Metadata::new))
+                .with_some("url", self.link_to(call))
+                .with("expires_at", json_of(&wait.expires_at()))
+        });
+        let state = if wait.is_some() { CallState::Waiting } else { call.state() };
+        let fields =
+            Object::new().with(meta::CALL, reference(call, state).with_some("waiting", wait));
+        tool_error(&text).with("_meta", fields)
+    }
 }
 
 pub(super) fn tool_error(text: &str) -> Object {

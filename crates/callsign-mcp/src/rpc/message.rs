@@ -27,7 +27,9 @@ impl RpcError {
     pub(crate) const INTERNAL: i32 = -32603;
     /// Of the legacy revisions only.
     pub(crate) const RESOURCE_NOT_FOUND: i32 = -32002;
+    #[cfg(feature = "axum")]
     pub(crate) const HEADER_MISMATCH: i32 = -32020;
+    #[cfg(feature = "axum")]
     pub(crate) const MISSING_CAPABILITY: i32 = -32021;
     pub(crate) const UNSUPPORTED_VERSION: i32 = -32022;
 

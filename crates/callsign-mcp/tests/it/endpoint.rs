@@ -2,7 +2,7 @@
 
 use axum::extract::Request;
 use callsign::{Answer, CallState, Context, Principal};
-use callsign_mcp::{GatewayConfig, ListenError};
+use callsign_mcp::{Gateway, GatewayConfig, ListenError};
 use http::{HeaderMap, Method};
 use serde_json::{Value, json};
 
@@ -41,6 +41,10 @@ fn request(method: &str, params: Value) -> Value {
 
 /// An application whose sign-in is the header `user`.
 async fn mounted(shop: &Shop) -> String {
+    mount(&shop.gateway(GatewayConfig::default().with_hold_seconds(0))).await
+}
+
+pub(crate) async fn mount(gateway: &Gateway) -> String {
     let sign_in = async |mut request: Request| {
         if let Some(user) =
             request.headers().get("user").map(|user| Principal::new(user.to_str().unwrap()))
@@ -49,15 +53,10 @@ async fn mounted(shop: &Shop) -> String {
         }
         request
     };
-    serve(
-        shop.gateway(GatewayConfig::default().with_hold_seconds(0))
-            .router()
-            .layer(axum::middleware::map_request(sign_in)),
-    )
-    .await
+    serve(gateway.router().layer(axum::middleware::map_request(sign_in))).await
 }
 
-async fn call_as(url: &str, user: &str, mut params: Value) -> Value {
+pub(crate) async fn call_as(url: &str, user: &str, mut params: Value) -> Value {
     let name = params["name"].as_str().unwrap().to_owned();
     let claims = params["_meta"].take();
     params["_meta"] = modern_meta(&json!({"elicitation": {}}));

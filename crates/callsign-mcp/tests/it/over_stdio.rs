@@ -1,6 +1,9 @@
 use callsign::{CallState, Runtime, Toolset};
-use callsign_mcp::{McpServer, ServerConfig};
+use callsign_mcp::{Gateway, McpServer, ServerConfig};
+use serde_json::json;
 
+use crate::endpoint::{call_as, mount};
+use crate::wire::Shop;
 use crate::{ada, call, runtime_for, until};
 
 /// A legacy server. `$1` runs before it serves, and `$2` for a request that it does not know.
@@ -12,7 +15,10 @@ while read -r line; do
     case $line in
         *'"initialize"'*) reply '{"protocolVersion":"2024-11-05","capabilities":{"tools":{}}}' ;;
         *notifications/*) ;;
-        *tools/list*) reply '{"tools":[{"name":"where"},{"name":"die"}]}' ;;
+        *tools/list*) reply '{"tools":[{"name":"where"},{"name":"die"},{"name":"hang"},{"name":"ask"}]}' ;;
+        *'"hang"'*) ;;
+        *'"ask"'*) asker=$id; echo '{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{"message":"'$CARGO_PKG_NAME'"}}' ;;
+        *'"q"'*) id=$asker; reply "{\"content\":[],\"structuredContent\":$line}" ;;
         *'"where"'*) reply "{\"content\":[{\"type\":\"text\",\"text\":\"$$ $(pwd -P) $CARGO_PKG_NAME$GIVEN\"}]}" ;;
         *'"die"'*) sleep 60 & echo 'out of memory' >&2; exit 7 ;;
         *) eval "$2" ;;
@@ -82,7 +88,7 @@ async fn a_server_that_is_down_says_why_and_joins_when_it_is_back() {
     .await;
     assert_eq!(call(&runtime, "where", ada()).await.tool(), "up.where");
     std::fs::write(directory.path().join("up"), "").unwrap();
-    until(async || (runtime.tools(&ada()).await.len() == 4).then_some(())).await;
+    until(async || (runtime.tools(&ada()).await.len() == 8).then_some(())).await;
 }
 
 #[tokio::test]
@@ -94,4 +100,29 @@ async fn the_child_ends_with_the_last_handle() {
         tokio::process::Command::new("sh").args(["-c", "kill -0 $0", &pid]).output().await.unwrap()
     };
     until(async || (!probe().await.status.success()).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_shared_servers_question_has_no_secret_and_never_reaches_another_user() {
+    let (runtime, server) = runtime_for(shell("", REFUSE).with_secret_env("CARGO_PKG_NAME"));
+    let records = Shop::over(runtime.ledger());
+    let url = mount(&Gateway::builder(runtime).server(server).build()).await;
+    let asked = call_as(&url, "ada", json!({"name": "ask"})).await;
+    let (key, question) = asked["inputRequests"].as_object().unwrap().iter().next().unwrap();
+    assert_eq!(question["params"]["message"], "[secret]");
+    let retry = json!({"name": "ask", "requestState": asked["requestState"], "inputResponses": {key: {"action": "decline"}}});
+    assert_eq!(
+        call_as(&url, "ada", retry).await["structuredContent"]["result"]["action"],
+        "decline"
+    );
+
+    let beside_another = async {
+        records.calls(CallState::Running, 1).await;
+        call_as(&url, "ada", json!({"name": "where"})).await;
+        call_as(&url, "ada", json!({"name": "ask"})).await
+    };
+    tokio::select! {
+        answer = call_as(&url, "bob", json!({"name": "hang"})) => panic!("{answer}"),
+        answer = beside_another => assert_eq!(answer["structuredContent"]["error"]["code"], -32601),
+    }
 }

@@ -151,7 +151,7 @@ async fn a_form_decides_only_what_its_user_may() {
         .await
         .unwrap();
     assert_eq!(text_of(&wire.answer(id).await), "Paid 5000.");
-    assert!(!wire.has_heard("elicitation/create"));
+    assert_eq!(wire.heard("elicitation/create"), 0);
 }
 
 #[tokio::test]
@@ -243,4 +243,32 @@ async fn a_shutdown_cancels_what_outlasts_the_drain() {
     shop.calls(CallState::Running, 1).await;
     gateway.shutdown().await;
     assert_eq!(shop.calls(CallState::Cancelled, 1).await[0].tool(), "linger");
+}
+
+#[tokio::test]
+async fn a_credential_is_asked_for_by_a_link_and_never_by_a_form() {
+    for (declared, is_asked) in [(json!({"url": {}}), true), (json!({"form": {}}), false)] {
+        let gateway = Shop::new().gateway(if is_asked { patient() } else { hasty() });
+        gateway.link_with(|call| Some(format!("https://gateway.example/connect/{}", call.id())));
+        let answer = Wire::modern(&gateway, json!({"elicitation": declared}))
+            .call(json!({"name": "mail"}))
+            .await;
+        let told = match answer["inputRequests"].as_object() {
+            Some(asked) => asked.values().next().unwrap()["params"]["url"].as_str().unwrap(),
+            None => text_of(&answer),
+        };
+        assert!(told.contains("https://gateway.example/connect/call_"), "{answer}");
+        assert_eq!(answer["resultType"] == "input_required", is_asked);
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_does_not_read_loses_notifications_and_no_result() {
+    let shop = Shop::new();
+    let mut wire = Wire::legacy(&shop.gateway(patient()), json!({})).await;
+    let id =
+        wire.send("tools/call", json!({"name": "chatter", "_meta": {"progressToken": 1}})).await;
+    shop.calls(CallState::Completed, 1).await;
+    assert_eq!(text_of(&wire.answer(id).await), "Done.");
+    assert!((1..2000).contains(&wire.heard("notifications/progress")));
 }

@@ -37,6 +37,21 @@ async fn export() -> Wait {
     Wait::result().with_metadata("job", 1)
 }
 
+/// Needs the user's sign-in.
+#[tool]
+async fn mail() -> Wait {
+    Wait::credential("mail")
+}
+
+/// Reports far more than any queue holds.
+#[tool]
+async fn chatter(call: Call) {
+    for step in 0..5000 {
+        call.report(Progress::new(step.into()));
+        tokio::task::yield_now().await;
+    }
+}
+
 /// Runs until it is cancelled.
 #[tool]
 async fn linger(call: Call) -> Result<(), callsign::ToolError> {
@@ -74,6 +89,8 @@ impl Shop {
             .tool(whoami())
             .tool(export())
             .tool(linger())
+            .tool(mail())
+            .tool(chatter())
     }
 
     pub(crate) fn clerk(model: callsign::model::ScriptedModel) -> callsign::AnyTool {
@@ -195,7 +212,7 @@ impl Wire {
         self.ask("tools/list", json!({})).await;
     }
 
-    pub(crate) fn has_heard(&self, method: &str) -> bool {
-        self.kept.iter().any(|message| message["method"] == method)
+    pub(crate) fn heard(&self, method: &str) -> usize {
+        self.kept.iter().filter(|message| message["method"] == method).count()
     }
 }

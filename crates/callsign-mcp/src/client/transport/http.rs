@@ -1,88 +1,29 @@
 //! Streamable HTTP, in both eras.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use callsign::Secret;
 use callsign::internal::error_chain;
 use futures_util::StreamExt;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
-use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, RequestBuilder, Response, Url};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Outgoing, secret_variable};
+use super::Outgoing;
+use super::endpoint::{Endpoint, sensitive};
 use crate::client::Fault;
-use crate::client::config::Settings;
 use crate::client::switchboard::Switchboard;
 use crate::headers::{EVENT_STREAM, SESSION, VERSION};
 use crate::rpc::{MAX_MESSAGE_BYTES, Message, RpcError};
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// How long to spend on a message that nothing waits for.
 const COURTESY_TIME: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
-const MAX_REDIRECTS: usize = 5;
-
-/// What all users of one server share: its address and a pool of sockets, but no session.
-pub(in crate::client) struct Endpoint {
-    settings: Settings,
-    client: OnceLock<Result<Client, Fault>>,
-}
-
-impl Endpoint {
-    pub(in crate::client) fn new(settings: Settings) -> Self {
-        Self { settings, client: OnceLock::new() }
-    }
-
-    fn build(&self, url: &Url) -> Result<Client, Fault> {
-        let mut headers = HeaderMap::new();
-        let mut add = |name: &str, value: &str| {
-            let name: HeaderName = name.parse().map_err(|_| unsendable(name))?;
-            sensitive(name.as_str(), value).map(|value| _ = headers.insert(name, value))
-        };
-        for (name, value) in &self.settings.headers {
-            add(name, value)?;
-        }
-        for (name, variable) in &self.settings.secret_headers {
-            add(name, &secret_variable(variable)?)?;
-        }
-        // Neither the token nor the arguments may follow a redirect to another origin.
-        let origin = url.origin();
-        let policy = redirect::Policy::custom(move |attempt| {
-            let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
-            let is_safe = keeps_body
-                && attempt.url().origin() == origin
-                && attempt.previous().len() <= MAX_REDIRECTS;
-            if is_safe { attempt.follow() } else { attempt.stop() }
-        });
-        let mut builder = Client::builder()
-            .default_headers(headers)
-            .redirect(policy)
-            .connect_timeout(CONNECT_TIME);
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        if url.host_str().is_some_and(crate::headers::is_loopback) {
-            builder = builder.no_proxy();
-        }
-        let agent = concat!("callsign/", env!("CARGO_PKG_VERSION"));
-        builder.user_agent(agent).build().map_err(|error| Fault::Refused(error_chain(&error)))
-    }
-}
-
-fn unsendable(what: &str) -> Fault {
-    Fault::Refused(format!("{what} has characters that HTTP does not allow"))
-}
-
-fn sensitive(what: &str, value: &str) -> Result<HeaderValue, Fault> {
-    let mut value: HeaderValue = value.parse().map_err(|_| unsendable(what))?;
-    value.set_sensitive(true);
-    Ok(value)
-}
 
 /// One user's connection.
 pub(in crate::client) struct Http {
@@ -109,14 +50,7 @@ impl Http {
         board: &Arc<Switchboard>,
         mut queue: mpsc::Receiver<Outgoing>,
     ) -> Result<Arc<Self>, Fault> {
-        let url: Url = endpoint
-            .settings
-            .url
-            .as_deref()
-            .unwrap_or_default()
-            .parse()
-            .map_err(|_| unsendable("`url`"))?;
-        let client = endpoint.client.get_or_init(|| endpoint.build(&url)).clone()?;
+        let (client, url) = endpoint.open()?;
         let mut headers = HeaderMap::new();
         if let Some(token) = token {
             headers.insert(

@@ -1,5 +1,6 @@
 //! The two ways in which messages reach a server.
 
+mod endpoint;
 mod http;
 mod process;
 mod stdio;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use callsign::Secret;
 use tokio::sync::mpsc;
 
-pub(super) use self::http::Endpoint;
+pub(super) use self::endpoint::Endpoint;
 use self::http::Http;
 use self::stdio::Stdio;
 use super::Fault;
