@@ -71,11 +71,24 @@ pub(crate) struct App {
     pub(crate) server: Option<String>,
     store: Option<String>,
     ledger: OnceCell<Ledger>,
+    /// The options that a suggested command must repeat.
+    options: Vec<String>,
 }
 
 impl App {
     pub(crate) fn new(globals: Globals, needs: Needs) -> Result<Self> {
         let Globals { config, store, server, json } = globals;
+        // A URL that can hold a password is not repeated.
+        let repeated = [
+            ("--config", config.as_ref().map(|path| path.display().to_string())),
+            ("--store", store.clone().filter(|url| url.starts_with("sqlite://"))),
+            ("--server", server.clone().filter(|url| !url.contains('@'))),
+        ];
+        let options = repeated
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .flatten()
+            .collect();
         let nearby = Path::new(config::FILE_NAME);
         let config = match config {
             Some(path) => Config::load(&path)?,
@@ -84,7 +97,33 @@ impl App {
             }
             None => Config::default(),
         };
-        Ok(Self { config, out: Printer::new(json), server, store, ledger: OnceCell::new() })
+        Ok(Self {
+            config,
+            out: Printer::new(json),
+            server,
+            store,
+            ledger: OnceCell::new(),
+            options,
+        })
+    }
+
+    /// A command for the user to type, which works on the same config and ledger as this one.
+    pub(crate) fn command_line(&self, args: &[&str]) -> String {
+        let words = ["callsign"]
+            .into_iter()
+            .chain(args.iter().copied())
+            .chain(self.options.iter().map(String::as_str));
+        let is_plain = |word: &str| {
+            word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./:=".contains(letter))
+        };
+        let quoted = words.map(|word| {
+            if is_plain(word) {
+                word.to_owned()
+            } else {
+                format!("'{}'", word.replace('\'', r"'\''"))
+            }
+        });
+        quoted.collect::<Vec<_>>().join(" ")
     }
 
     /// The ledger's URL: from `--store`, the config, or else in the user's data directory. It may

@@ -47,9 +47,13 @@ impl Error {
         Self { exit: Exit::Done, message: String::new() }
     }
 
+    pub(crate) fn is_output_closed(&self) -> bool {
+        self.exit == Exit::Done
+    }
+
     /// Tells the user, and gives the exit status.
     pub(crate) fn report(self) -> Exit {
-        if self.exit != Exit::Done {
+        if !self.is_output_closed() {
             output::error(&self.message);
         }
         self.exit

@@ -12,6 +12,7 @@ mod parse;
 mod remote;
 mod system;
 mod telemetry;
+mod view;
 mod wiring;
 
 use std::process::ExitCode;
@@ -44,7 +45,7 @@ fn main() -> ExitCode {
 fn run(Cli { command, globals }: Cli) -> Result<Exit> {
     let needs = command.needs();
     let app = App::new(globals, needs)?;
-    let _flush_at_exit = telemetry::install(needs.exporters);
+    let _flush_at_exit = telemetry::install(needs);
     let mut executor = if needs.threads {
         tokio::runtime::Builder::new_multi_thread()
     } else {

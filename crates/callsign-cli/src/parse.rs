@@ -23,15 +23,21 @@ pub(crate) fn value(text: &str) -> Result<(String, Json), String> {
     }
 }
 
-/// Any JSON value. Numbers keep their digits.
+/// Any JSON value, or `@FILE` that holds one. Numbers keep their digits.
 pub(crate) fn json(text: &str) -> Result<Json, String> {
+    let text = match text.strip_prefix('@') {
+        Some(file) => &std::fs::read_to_string(file)
+            .map_err(|error| format!("cannot read {file}: {error}"))?,
+        None => text,
+    };
+    let text = text.trim_start_matches('\u{feff}');
     text.parse()
         .map_err(|error| format!("not JSON ({error}); text needs its own quotes, as in '\"done\"'"))
 }
 
 /// A JSON object.
 pub(crate) fn object(text: &str) -> Result<Metadata, String> {
-    serde_json::from_str(text).map_err(|error| format!("not a JSON object ({error})"))
+    json(text)?.read().map_err(|_| "expected a JSON object".to_owned())
 }
 
 /// A length of time, such as `90s`, `1h30m` or `7d`.

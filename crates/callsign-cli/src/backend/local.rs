@@ -1,6 +1,7 @@
 //! The backend that is a ledger, with this process as the driver.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use callsign::internal::Cursor;
@@ -15,7 +16,7 @@ use tokio::sync::OnceCell;
 use super::{Backend, CallFilter, Changes, Event, Order, Page, RunFilter, RunView};
 use crate::app::App;
 use crate::commands::temporal;
-use crate::config::{self, Config};
+use crate::config;
 use crate::error::{Error, Result};
 use crate::system;
 use crate::wiring::Wiring;
@@ -24,7 +25,7 @@ const FEED_PAGE: usize = 500;
 
 #[derive(Debug)]
 pub(crate) struct Local<'a> {
-    config: &'a Config,
+    app: &'a App,
     ledger: &'a Ledger,
     model: Option<HttpModel>,
     /// Made for the first run, and kept so that servers are launched once.
@@ -33,12 +34,7 @@ pub(crate) struct Local<'a> {
 
 impl<'a> Local<'a> {
     pub(crate) async fn open(app: &'a App) -> Result<Self> {
-        Ok(Self {
-            config: &app.config,
-            ledger: app.ledger().await?,
-            model: None,
-            driver: OnceCell::new(),
-        })
+        Ok(Self { app, ledger: app.ledger().await?, model: None, driver: OnceCell::new() })
     }
 
     /// Has every agent ask this model in place of its own.
@@ -46,14 +42,28 @@ impl<'a> Local<'a> {
         Self { model, ..self }
     }
 
-    async fn runtime(&self, context: &Context) -> Result<&Runtime> {
+    async fn driver(&self, context: &Context) -> Result<&(Wiring<'a>, Runtime)> {
         let wire = async || {
-            let wiring = Wiring::new(self.config, self.ledger.clone(), self.model.as_ref())?;
+            let wiring = Wiring::new(&self.app.config, self.ledger.clone(), self.model.as_ref())?;
             let runtime = wiring.runtime()?;
-            wiring.warn_of_unmatched_patterns(context).await;
+            let listing = runtime.context_for(context.clone());
+            tokio::select! {
+            () = wiring.warn_of_unmatched_patterns(&listing) => {}
+            () = context.cancellation().cancelled() => return Err(Error::failed("cancelled before the start")),
+            }
             Ok::<_, Error>((wiring, runtime))
         };
-        Ok(&self.driver.get_or_try_init(wire).await?.1)
+        self.driver.get_or_try_init(wire).await
+    }
+
+    /// A run that this config may go on with.
+    async fn own_run(&self, id: RunId) -> Result<RunRecord> {
+        let run = self.ledger.run_record(id).await?.ok_or(RunError::UnknownRun(id))?;
+        if run.owner() == self.app.config.owner() {
+            return Ok(run);
+        }
+        let hint = if Path::new(run.owner()).is_file() { ": name it with --config" } else { "" };
+        Err(Error::failed(format!("{}{hint}", RunError::OtherOwner(run.owner().to_owned()))))
     }
 
     /// The agent that was asked for, or else that of the run to continue, or else the only one.
@@ -72,7 +82,7 @@ impl<'a> Local<'a> {
         let names: Vec<&str> = runtime.agents().map(callsign::Agent::name).collect();
         let problem = match (asked.or(before), &names[..]) {
             (_, []) => {
-                let place = match self.config.file() {
+                let place = match self.app.config.file() {
                     Some(file) => format!("{} has no agent", file.display()),
                     None => format!("there is no {} here", config::FILE_NAME),
                 };
@@ -152,24 +162,38 @@ impl Backend for Local<'_> {
         context: Context,
         watch: &mut dyn FnMut(Event),
     ) -> Result<RunView> {
-        let runtime = self.runtime(&context).await?;
-        let temporal = temporal::connect(self.config, runtime).await?;
+        let context = match order {
+            Order::Start { .. } => with_os_user(context),
+            Order::Resume(run) => {
+                context.with_principal(self.own_run(run).await?.principal().clone())
+            }
+        };
+        let (wiring, runtime) = self.driver(&context).await?;
+        let temporal = temporal::connect(&self.app.config, runtime).await?;
         let run = match order {
             Order::Start { agent, prompt, after } => {
                 let request = runtime.run(&self.choose(runtime, agent, after).await?, prompt);
                 let request = after.into_iter().fold(request, callsign::RunRequest::after);
-                let context = with_user(context);
+
                 match temporal {
                     Some(temporal) => temporal.start(request, context).await?,
                     None => relay(request.context(context).stream(), watch).await?,
                 }
             }
-            Order::Resume(run) => match temporal {
-                Some(temporal) => temporal.resume(run, context).await?,
-                None => relay(runtime.resume(run).context(context).stream(), watch).await?,
-            },
+            Order::Resume(run) => {
+                wiring.collect_tasks(runtime, &context).await;
+                match temporal {
+                    Some(temporal) => temporal.resume(run, context).await?,
+                    None => relay(runtime.resume(run).context(context).stream(), watch).await?,
+                }
+            }
         };
         Ok(run.into())
+    }
+
+    fn whereabouts(&self) -> String {
+        let url = self.app.store_url().unwrap_or_default();
+        format!("in {}", url.strip_prefix("sqlite://").unwrap_or("the ledger"))
     }
 
     async fn close(&self) {
@@ -181,7 +205,7 @@ impl Backend for Local<'_> {
 }
 
 /// The context, with the operating system's user if it names none.
-fn with_user(context: Context) -> Context {
+pub(crate) fn with_os_user(context: Context) -> Context {
     let given = context.principal().clone();
     let user = Principal::new(given.user().map_or_else(system::os_user, str::to_owned));
     context.with_principal(given.tenant().into_iter().fold(user, Principal::with_tenant))

@@ -19,7 +19,7 @@ pub(crate) async fn find_call(backend: &impl Backend, text: &str) -> Result<Call
             backend.calls(&filter, Page::FIRST).await?
         }
     };
-    only("call", text, found.iter().map(CallRecord::id).collect())?;
+    only(backend, "call", text, found.iter().map(CallRecord::id).collect())?;
     Ok(found.swap_remove(0))
 }
 
@@ -30,6 +30,7 @@ pub(crate) async fn find_run(backend: &impl Backend, text: &str) -> Result<RunId
     }
     let filter = RunFilter { short_id: Some(short("run", text)?), ..RunFilter::default() };
     only(
+        backend,
         "run",
         text,
         backend.runs(&filter, Page::FIRST).await?.iter().map(|run| run.id()).collect(),
@@ -46,10 +47,15 @@ fn short(kind: &str, text: &str) -> Result<String> {
     )))
 }
 
-fn only<Id: Display + Copy>(kind: &str, text: &str, ids: Vec<Id>) -> Result<Id> {
+fn only<Id: Display + Copy>(
+    backend: &impl Backend,
+    kind: &str,
+    text: &str,
+    ids: Vec<Id>,
+) -> Result<Id> {
     match ids[..] {
         [id] => Ok(id),
-        [] => Err(Error::failed(format!("there is no {kind} {text}"))),
+        [] => Err(Error::failed(format!("there is no {kind} {text} {}", backend.whereabouts()))),
         _ => {
             let ids: Vec<String> = ids.iter().map(Id::to_string).collect();
             Err(Error::usage(format!("{text} could be {}: give the whole id", ids.join(" or "))))

@@ -6,13 +6,13 @@ mod lookup;
 
 use std::time::Duration;
 
-use callsign::ledger::{Grant, ToolStats};
+use callsign::ledger::{Grant, Mask, ToolStats};
 use callsign::model::Usage;
 use callsign::{Answer, CallId, CallRecord, Context, Run, RunId, RunRecord, Timestamp, WaitId};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::filter::{CallFilter, Page, RunFilter};
-pub(crate) use self::local::Local;
+pub(crate) use self::local::{Local, relay, with_os_user};
 pub(crate) use self::lookup::{find_call, find_run};
 use crate::error::Result;
 
@@ -67,6 +67,11 @@ pub(crate) trait Backend {
         context: Context,
         watch: &mut dyn FnMut(Event),
     ) -> Result<RunView>;
+
+    /// Where it looks, as words to follow "there is no call".
+    fn whereabouts(&self) -> String {
+        "on the server".to_owned()
+    }
 
     /// Ends whatever was launched, once the running calls are recorded.
     async fn close(&self) {}
@@ -145,6 +150,10 @@ impl From<Run> for RunView {
 }
 
 impl RunView {
+    pub(crate) fn masked(self, mask: &Mask) -> Self {
+        Self { calls: self.calls.into_iter().map(|call| mask.apply(call)).collect(), ..self }
+    }
+
     /// The calls that wait, however deep among sub-agents.
     pub(crate) fn waiting(&self) -> impl Iterator<Item = &CallRecord> {
         self.calls.iter().filter(|call| call.waiting().is_some())

@@ -1,17 +1,36 @@
 //! The subcommands.
 
+mod answer;
+mod calls;
+mod check;
+mod demo;
 pub(crate) mod gateway;
+mod grants;
+mod listing;
+mod options;
+mod prompt;
+mod report;
 pub(crate) mod retrieval;
+mod run;
+mod runs;
 pub(crate) mod secrets;
 pub(crate) mod serve;
 mod store;
 pub(crate) mod temporal;
 
+use clap::CommandFactory;
+
 use crate::app::{App, Needs};
-use crate::error::{Exit, Result};
+use crate::backend::{Backend, Local};
+use crate::error::{Error, Exit, Result};
+use crate::remote;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    /// See a call wait, be approved and resume, with no key, config or network
+    Demo(demo::Demo),
+    #[command(flatten)]
+    Runs(RunCommand),
     #[command(flatten)]
     Gateway(gateway::Command),
     #[command(flatten)]
@@ -24,36 +43,111 @@ pub(crate) enum Command {
     Secrets(secrets::Command),
     #[command(flatten)]
     Store(store::Command),
-    /// Check the config
-    Check,
+    /// Check the config, its models, servers and rules, or see which rule a call would meet
+    Check(check::Check),
+    /// Print the completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The commands that work alike on a ledger and through a server.
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum RunCommand {
+    /// Run an agent until it answers or its calls wait
+    Run(run::Run),
+    /// Go on with a run whose calls were answered, or whose process ended
+    Resume(run::Resume),
+    /// Cancel a run
+    Cancel {
+        /// The run's id, or its last eight characters
+        run: String,
+    },
+    /// Let a waiting call run, or step through all that wait
+    Approve(answer::Approve),
+    /// Refuse a waiting call
+    Deny(answer::Deny),
+    /// Supply the result that a call waits for
+    Complete(answer::Complete),
+    /// Record what came of a call whose outcome is unknown
+    Settle(answer::Complete),
+    /// List, show, follow, count, export and prune calls
+    #[command(subcommand)]
+    Calls(calls::Command),
+    /// List and show runs
+    #[command(subcommand)]
+    Runs(runs::Command),
+    /// List and revoke standing approvals
+    #[command(subcommand)]
+    Grants(grants::Command),
 }
 
 impl Command {
     pub(crate) fn needs(&self) -> Needs {
         match self {
+            Self::Demo(_) => Needs { nearby_config: false, ..Needs::DRIVER },
+            Self::Runs(RunCommand::Run(_) | RunCommand::Resume(_)) => Needs::DRIVER,
+            Self::Runs(_) | Self::Check(_) => Needs::BRIEF,
             Self::Gateway(command) => command.needs(),
             Self::Serve(command) => command.needs(),
             Self::Temporal(command) => command.needs(),
             Self::Retrieval(command) => command.needs(),
             Self::Secrets(command) => command.needs(),
             Self::Store(command) => command.needs(),
-            Self::Check => Needs::BRIEF,
+            Self::Completions { .. } => Needs { nearby_config: false, ..Needs::BRIEF },
         }
     }
 
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         match self {
+            Self::Demo(demo) => demo.run(app).await,
+            Self::Runs(command) => command.run(app).await,
             Self::Gateway(command) => command.run(app).await,
             Self::Serve(command) => command.run(app).await,
             Self::Temporal(command) => command.run(app).await,
             Self::Retrieval(command) => command.run(app).await,
             Self::Secrets(command) => command.run(app).await,
             Self::Store(command) => command.run(app).await,
-            Self::Check => {
-                crate::wiring::Wiring::new(&app.config, callsign::Ledger::in_memory(), None)?
-                    .runtime()?;
-                serve::validate(&app.config).map(|()| Exit::Done)
+            Self::Check(check) => check.run(app).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Cli::command(), "callsign", &mut script);
+                app.out.write(&script).map(|()| Exit::Done)
             }
+        }
+    }
+}
+
+impl RunCommand {
+    async fn run(self, app: &App) -> Result<Exit> {
+        let model = match &self {
+            Self::Run(run::Run { drive, .. }) | Self::Resume(run::Resume { drive, .. }) => {
+                drive.model.model(&app.config)?
+            }
+            _ => None,
+        };
+        match &app.server {
+            Some(_) if model.is_some() => {
+                Err(Error::usage("a server's agents have their own models: leave out --model"))
+            }
+            Some(url) => Box::pin(self.run_on(app, &remote::connect(app, url)?)).await,
+            None => Box::pin(self.run_on(app, &Local::open(app).await?.with_model(model))).await,
+        }
+    }
+
+    async fn run_on(self, app: &App, backend: &impl Backend) -> Result<Exit> {
+        match self {
+            Self::Run(run) => run.run(app, backend).await,
+            Self::Resume(resume) => resume.run(app, backend).await,
+            Self::Cancel { run } => runs::cancel(app, backend, &run).await,
+            Self::Approve(approve) => approve.run(app, backend).await,
+            Self::Deny(deny) => deny.run(app, backend).await,
+            Self::Complete(complete) => complete.run(app, backend).await,
+            Self::Settle(settle) => settle.settle(app, backend).await,
+            Self::Calls(command) => command.run(app, backend).await,
+            Self::Runs(command) => command.run(app, backend).await,
+            Self::Grants(command) => command.run(app, backend).await,
         }
     }
 }

@@ -112,6 +112,11 @@ impl Config {
         }
     }
 
+    /// The line on which a key is written.
+    pub(crate) fn line(&self, key: &[&str]) -> Option<usize> {
+        self.source.as_ref()?.line_of(key)
+    }
+
     /// The fault that `key` names a `kind` of thing, such as a model, that is not among the `known`.
     pub(crate) fn unknown<'a>(
         &self,

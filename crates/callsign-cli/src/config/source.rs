@@ -80,6 +80,13 @@ impl Source {
         self.error(place.spans[0].start, Some(&label), problem)
     }
 
+    pub(super) fn line_of(&self, key: &[&str]) -> Option<usize> {
+        self.places()
+            .iter()
+            .find(|place| place.key == key)
+            .map(|place| self.line(place.spans[0].start))
+    }
+
     fn error(&self, offset: usize, label: Option<&str>, problem: impl Display) -> Error {
         let label = label.map(|label| format!("{label}: ")).unwrap_or_default();
         Error::usage(format!("{}:{}: {label}{problem}", self.path.display(), self.line(offset)))

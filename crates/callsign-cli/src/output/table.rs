@@ -12,6 +12,7 @@ const GAP: &str = "  ";
 pub(crate) struct Table {
     widths: Vec<usize>,
     rows: Vec<Vec<Cell>>,
+    has_printed: bool,
 }
 
 /// One cell: text, or text and a style.
@@ -38,7 +39,8 @@ impl<T: AsRef<str>> From<(T, Style)> for Cell {
 
 impl Table {
     pub(crate) fn new(headings: &[&str]) -> Self {
-        let mut table = Self { widths: vec![0; headings.len()], rows: Vec::new() };
+        let mut table =
+            Self { widths: vec![0; headings.len()], rows: Vec::new(), has_printed: false };
         table.row(headings.iter().map(|heading| (heading, Style::new().dim())));
         table
     }
@@ -51,8 +53,12 @@ impl Table {
         self.rows.push(cells);
     }
 
-    /// Writes the rows so far. Later ones keep these columns, as far as they fit.
+    /// Writes the rows so far, if there are any. Later ones keep these columns, as far as they fit.
     pub(crate) fn print(&mut self, out: Printer) -> Result<()> {
+        if self.rows.len() == 1 && !self.has_printed {
+            return Ok(());
+        }
+        self.has_printed = true;
         let screen = Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
         let mut text = String::new();
         for row in self.rows.drain(..) {

@@ -99,6 +99,15 @@ impl<'a> Wiring<'a> {
         }
     }
 
+    /// Completes the calls that were deferred to a server's own task, if that has ended.
+    pub(crate) async fn collect_tasks(&self, runtime: &Runtime, context: &callsign::Context) {
+        for (name, server) in &self.servers {
+            if let Err(error) = server.collect(runtime, context).await {
+                tracing::warn!("the server {name} was not asked about its tasks: {error}");
+            }
+        }
+    }
+
     /// Lets the servers that were launched end by themselves.
     pub(crate) async fn close(&self) {
         futures_util::future::join_all(self.servers.values().map(McpServer::close)).await;

@@ -7,10 +7,17 @@
     reason = "helpers fail as tests do"
 )]
 
+mod calls;
+mod check;
 mod config;
+mod demo;
 mod gateway;
 mod retrieval;
+mod run;
 mod secrets;
 mod serve;
 mod store;
 mod support;
+mod teams;
+mod telemetry;
+mod waiting;

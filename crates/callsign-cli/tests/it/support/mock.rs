@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 /// At `/v1` a Chat Completions model that gives the queued replies, and then says "Done.". At `/mcp`
-/// the tools `read` (read-only) and `write`, which echo their arguments. It keeps every request.
+/// the tools `read` (read-only) and `write`, which echo their arguments, or never answer if those have `hang`. It keeps every request.
 pub(crate) struct Mock {
     pub(crate) url: String,
     script: Arc<Mutex<Script>>,
@@ -82,6 +82,20 @@ impl Mock {
         self.script.lock().unwrap().seen.iter().filter(|seen| seen.path == path).cloned().collect()
     }
 
+    /// The bodies of the model's requests.
+    pub(crate) fn asked(&self) -> Vec<Value> {
+        self.seen("/v1/chat/completions").into_iter().map(|seen| seen.body).collect()
+    }
+
+    /// Returns once a tool has been called.
+    pub(crate) fn await_tool_call(&self) {
+        let deadline = std::time::Instant::now() + std::time::Duration::from_mins(2);
+        while self.tool_calls().is_empty() {
+            assert!(std::time::Instant::now() < deadline, "no tool was called");
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    }
+
     /// The `params` of each `tools/call`.
     pub(crate) fn tool_calls(&self) -> Vec<Value> {
         let calls =
@@ -97,8 +111,15 @@ async fn answer(
     body: axum::body::Bytes,
 ) -> Response {
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    script.lock().unwrap().seen.push(Seen {
+        path: uri.path().to_owned(),
+        headers,
+        body: body.clone(),
+    });
+    if body["params"]["arguments"]["hang"] == true {
+        return std::future::pending().await;
+    }
     let mut script = script.lock().unwrap();
-    script.seen.push(Seen { path: uri.path().to_owned(), headers, body: body.clone() });
     match uri.path() {
         "/v1/chat/completions" => complete(
             &body,

@@ -111,6 +111,23 @@ impl From<std::process::Output> for Ran {
     }
 }
 
+/// The text at a JSON pointer.
+#[track_caller]
+pub(crate) fn text<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_else(|| panic!("no text at {pointer} in {value}"))
+}
+
+/// The short form of an id.
+pub(crate) fn short(id: &str) -> &str {
+    &id[id.len() - 8..]
+}
+
+/// A rule that holds every call of the mock's `write`.
+pub(crate) const ASK: &str = "[[rules]]\ntools = ['notes.*']\nwhen = '!tool.read_only'\naction = 'ask'\nmetadata = { reason = 'protected' }\n";
+
 /// A process that is killed when the test ends.
 pub(crate) struct Running(pub(crate) Child);
 

@@ -1,0 +1,193 @@
+//! `approve`, `deny`, `complete` and `settle`. They only record: a driver does the rest.
+
+use std::time::Duration;
+
+use callsign::{Answer, CallRecord, CallState, Json, Metadata, Output, RunState, WaitId, WaitKind};
+use console::style;
+
+use super::prompt::{self, Stepped};
+use crate::app::App;
+use crate::backend::{Backend, CallFilter, Page, find_call};
+use crate::error::{Error, Exit, Result};
+use crate::output::{self, escape, format};
+use crate::parse;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Approve {
+    /// The call's id, or its last eight characters. Leave it out to step through all that wait
+    call: Option<String>,
+    /// Run the tool with these arguments instead
+    #[arg(long, value_name = "JSON", value_parser = parse::json, requires = "call")]
+    arguments: Option<Json>,
+    /// Also approve later calls of this tool for this user, for a time such as 30m or 8h
+    #[arg(long, value_name = "DURATION", value_parser = parse::duration, requires = "call")]
+    always: Option<Duration>,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT", requires = "call")]
+    reason: Option<String>,
+    #[command(flatten)]
+    extras: Extras,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Deny {
+    /// The call's id, or its last eight characters
+    call: String,
+    /// Why. The model is told
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    extras: Extras,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("outcome").required(true))]
+pub(crate) struct Complete {
+    /// The call's id, or its last eight characters
+    call: String,
+    /// What the tool gave: JSON, or @FILE that holds it
+    #[arg(long, value_name = "JSON", value_parser = parse::json, group = "outcome", allow_negative_numbers = true)]
+    result: Option<Json>,
+    /// How it failed
+    #[arg(long, value_name = "TEXT", group = "outcome")]
+    error: Option<String>,
+    #[command(flatten)]
+    extras: Extras,
+}
+
+/// The options of every answer.
+#[derive(Debug, clap::Args)]
+struct Extras {
+    /// An object for the application and the ledger, never shown to a model
+    #[arg(long, value_name = "JSON", value_parser = parse::object, requires = "call")]
+    metadata: Option<Metadata>,
+    /// Answer only this wait, and no later one of the call
+    #[arg(long, value_name = "WAIT_ID", requires = "call")]
+    wait: Option<WaitId>,
+}
+
+impl Extras {
+    async fn record(
+        self,
+        backend: &impl Backend,
+        call: &CallRecord,
+        answer: Answer,
+    ) -> Result<CallRecord> {
+        let answer = self.metadata.into_iter().fold(answer, Answer::with_all_metadata);
+        backend.answer(call.id(), self.wait, answer).await
+    }
+}
+
+impl Approve {
+    pub(super) async fn run(self, app: &App, backend: &impl Backend) -> Result<Exit> {
+        let Some(call) = &self.call else { return step_through(app, backend).await };
+        let answer = self.arguments.map_or_else(Answer::approve, Answer::approve_edited);
+        let answer = self.reason.into_iter().fold(answer, Answer::with_reason);
+        let call = self.extras.record(backend, &find_call(backend, call).await?, answer).await?;
+        if let Some(lasting) = self.always {
+            let grant = backend.grant(&call, lasting).await?;
+            let revoke = app.command_line(&["grants", "revoke", &grant.id().short()]);
+            output::note(format!(
+                "Granted until {}, or until: {revoke}",
+                format::time(grant.expires_at())
+            ));
+        }
+        confirm(app, backend, "Approved", call).await
+    }
+}
+
+impl Deny {
+    pub(super) async fn run(self, app: &App, backend: &impl Backend) -> Result<Exit> {
+        let answer = self.reason.into_iter().fold(Answer::deny(), Answer::with_reason);
+        let call =
+            self.extras.record(backend, &find_call(backend, &self.call).await?, answer).await?;
+        confirm(app, backend, "Denied", call).await
+    }
+}
+
+impl Complete {
+    pub(super) async fn run(self, app: &App, backend: &impl Backend) -> Result<Exit> {
+        let call = find_call(backend, &self.call).await?;
+        confirm(app, backend, "Completed", self.record(backend, &call).await?).await
+    }
+
+    pub(super) async fn settle(self, app: &App, backend: &impl Backend) -> Result<Exit> {
+        let call = find_call(backend, &self.call).await?;
+        let hint = match call.state() {
+            state if state.is_outcome() => {
+                return confirm(app, backend, "Settled", self.record(backend, &call).await?).await;
+            }
+            CallState::Running => "if its process has ended, resume or cancel its run first",
+            _ => "answer it with `approve`, `deny` or `complete`",
+        };
+        let state = call.state();
+        Err(Error::failed(format!(
+            "only a call whose outcome is unknown is settled, and this is {state}: {hint}"
+        )))
+    }
+
+    async fn record(self, backend: &impl Backend, call: &CallRecord) -> Result<CallRecord> {
+        let answer = match self.result {
+            Some(json) => Answer::result(
+                json.read::<String>().map(Output::new).or_else(|_| Output::json(&json))?,
+            ),
+            None => Answer::error(Output::new(self.error.unwrap_or_default())),
+        };
+        self.extras.record(backend, call, answer).await
+    }
+}
+
+async fn confirm(app: &App, backend: &impl Backend, verb: &str, call: CallRecord) -> Result<Exit> {
+    let call = app.config.mask().apply(call);
+    app.out
+        .either(&call, format!("{verb} {} {}.", call.id().short(), escape::line(call.tool())))?;
+    if !app.out.is_json() {
+        suggest_resume(app, backend, &call).await;
+    }
+    Ok(Exit::Done)
+}
+
+/// Names the command that goes on, for a run that no server or gateway takes up by itself.
+async fn suggest_resume(app: &App, backend: &impl Backend, call: &CallRecord) {
+    if app.server.is_none()
+        && !call.agent_path().is_empty()
+        && call.owner() == app.config.owner()
+        && let Ok(Some(run)) = backend.run(call.run_id()).await
+        && run.record.state() == RunState::Waiting
+    {
+        let resume = app.command_line(&["resume", &call.run_id().short()]);
+        output::note(style(format!("Go on with: {resume}")).for_stderr().dim());
+    }
+}
+
+async fn step_through(app: &App, backend: &impl Backend) -> Result<Exit> {
+    if !app.out.is_interactive() {
+        let list = app.command_line(&["calls", "list", "--state", "waiting"]);
+        return Err(Error::usage(format!(
+            "with --json or no terminal, name the call to approve: see `{list}`"
+        )));
+    }
+    let filter = CallFilter {
+        states: vec![CallState::Waiting],
+        waiting_for: Some(WaitKind::Approval),
+        ..CallFilter::default()
+    };
+    // One at a time, so that each is fresh when it is shown.
+    let (mut page, mut left) = (Page { limit: 1, ..Page::FIRST }, false);
+    while let Some(call) = backend.calls(&filter, page).await?.pop() {
+        page.after = Some(call.id());
+        match prompt::ask(backend, &call).await? {
+            Stepped::Answered => suggest_resume(app, backend, &call).await,
+            Stepped::Skipped => left = true,
+            Stepped::Quit => return Ok(Exit::Done),
+        }
+    }
+    if !left {
+        output::note(if page.after.is_some() {
+            "\nNothing else waits for approval."
+        } else {
+            "Nothing waits for approval."
+        });
+    }
+    Ok(Exit::Done)
+}

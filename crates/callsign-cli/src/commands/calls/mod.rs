@@ -1,0 +1,127 @@
+//! `calls`.
+
+mod export;
+mod list;
+
+use std::time::Duration;
+
+use callsign::{CallState, Timestamp};
+use serde_json::json;
+
+use crate::app::App;
+use crate::backend::{Backend, CallFilter, find_call, find_run};
+use crate::error::{Exit, Result};
+use crate::output::{self, Table, format};
+use crate::{parse, view};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// List calls, oldest first
+    List(list::List),
+    /// Show all that is recorded of one call
+    Show {
+        /// The call's id, or its last eight characters
+        call: String,
+    },
+    /// Count calls and time them, by tool
+    Stats(Selection),
+    /// Write calls as JSON lines or CSV
+    Export(export::Export),
+    /// Delete old runs that have ended, with their calls
+    ///
+    /// It keeps unfinished runs, those with a call whose outcome is unknown, and those that a kept
+    /// run continues.
+    Prune {
+        /// How long ago a run must have ended, such as 30d
+        #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
+        older_than: Duration,
+    },
+}
+
+/// Which calls.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub(crate) struct Selection {
+    /// In this run
+    #[arg(long = "run", value_name = "RUN")]
+    in_run: Option<String>,
+    #[command(flatten)]
+    filter: CallFilter,
+}
+
+impl Selection {
+    async fn filter(self, backend: &impl Backend) -> Result<CallFilter> {
+        match &self.in_run {
+            Some(run) => Ok(CallFilter { run: Some(find_run(backend, run).await?), ..self.filter }),
+            None => Ok(self.filter),
+        }
+    }
+}
+
+impl Command {
+    pub(super) async fn run(self, app: &App, backend: &impl Backend) -> Result<Exit> {
+        match self {
+            Self::List(list) => list.run(app, backend).await?,
+            Self::Show { call } => {
+                let call = find_call(backend, &call).await?;
+                if app.out.is_json() {
+                    app.out.json(&call)?
+                } else {
+                    app.out.line(view::details(&call))?
+                }
+            }
+            Self::Stats(selection) => stats(app, backend, selection).await?,
+            Self::Export(export) => export.run(app, backend).await?,
+            Self::Prune { older_than } => {
+                let runs = backend.prune(Timestamp::now() - older_than).await?;
+                app.out.either(
+                    &json!({"pruned_runs": runs}),
+                    format!("Deleted {}.", format::count(runs, "run")),
+                )?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+async fn stats(app: &App, backend: &impl Backend, selection: Selection) -> Result<()> {
+    const STATES: [CallState; 5] = [
+        CallState::Completed,
+        CallState::Failed,
+        CallState::Denied,
+        CallState::Waiting,
+        CallState::Unknown,
+    ];
+
+    let tools = backend.stats(&selection.filter(backend).await?).await?;
+    if app.out.is_json() {
+        return tools.iter().try_for_each(|tool| app.out.json(tool));
+    }
+    if tools.is_empty() {
+        output::note("No calls.");
+        return Ok(());
+    }
+    let mut table = Table::new(&[
+        "TOOL",
+        "CALLS",
+        "COMPLETED",
+        "FAILED",
+        "DENIED",
+        "WAITING",
+        "UNKNOWN",
+        "MEDIAN",
+        "P95",
+    ]);
+    for tool in &tools {
+        let counts = [tool.calls()].into_iter().chain(STATES.map(|state| tool.count(state)));
+        let times =
+            [tool.median(), tool.p95()].map(|time| time.map_or("-".to_owned(), format::duration));
+        table.row(
+            [tool.tool().to_owned()]
+                .into_iter()
+                .chain(counts.map(|count| count.to_string()))
+                .chain(times),
+        );
+    }
+    table.print(app.out)
+}

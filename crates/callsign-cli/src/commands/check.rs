@@ -1,0 +1,158 @@
+//! `check`.
+
+use callsign::model::Model;
+use callsign::{Context, Json, Ledger, ToolDefinition};
+use console::style;
+use futures_util::future::join_all;
+use serde::Serialize;
+use serde_json::json;
+
+use super::options::{ContextOptions, PrincipalOptions};
+use super::serve;
+use crate::app::App;
+use crate::backend::with_os_user;
+use crate::config::FILE_NAME;
+use crate::error::{Error, Exit, Result};
+use crate::output::{escape, format};
+use crate::parse;
+use crate::wiring::Wiring;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Check {
+    /// Check only the file: open no ledger, and reach no model or server
+    #[arg(long, conflicts_with = "tool")]
+    offline: bool,
+    /// Instead, show which rule a call of this tool would meet. Nothing runs
+    #[arg(long, value_name = "SERVER.TOOL")]
+    tool: Option<String>,
+    /// That call's arguments [default: {}]
+    #[arg(long, value_name = "JSON", value_parser = parse::object, requires = "tool")]
+    arguments: Option<callsign::Metadata>,
+    #[command(flatten)]
+    principal: PrincipalOptions,
+    #[command(flatten)]
+    context: ContextOptions,
+}
+
+/// How one part of the config fared.
+#[derive(Debug, Serialize)]
+struct Finding {
+    kind: &'static str,
+    name: String,
+    ok: bool,
+    detail: String,
+}
+
+impl Finding {
+    fn new(kind: &'static str, name: &str, outcome: Result<String, String>) -> Self {
+        Self {
+            kind,
+            name: name.to_owned(),
+            ok: outcome.is_ok(),
+            detail: outcome.unwrap_or_else(|problem| problem),
+        }
+    }
+
+    fn print(&self, app: &App) -> Result<()> {
+        let mark = if self.ok { style("✓").green() } else { style("✗").red() };
+        let subject = format!("{} {}", self.kind, self.name);
+        app.out.either(
+            self,
+            format!("{mark} {}: {}", escape::line(subject.trim_end()), escape::line(&self.detail)),
+        )
+    }
+}
+
+impl Check {
+    pub(super) async fn run(self, app: &App) -> Result<Exit> {
+        let config = &app.config;
+        let file = config.file().ok_or_else(|| {
+            Error::usage(format!("there is no {FILE_NAME} here: name a config with --config FILE"))
+        })?;
+        let ledger = if self.offline { Ledger::in_memory() } else { app.ledger().await?.clone() };
+        let wiring = Wiring::new(config, ledger, None)?;
+        let runtime = wiring.runtime()?;
+        serve::validate(config)?;
+        let context = runtime.context_for(with_os_user(
+            self.context.context()?.with_principal(self.principal.principal()),
+        ));
+        if let Some(tool) = &self.tool {
+            let ruled =
+                rule(app, &wiring, tool, &self.arguments.unwrap_or_default().into(), &context)
+                    .await;
+            wiring.close().await;
+            return ruled;
+        }
+
+        let parts = [
+            format::count(wiring.agents.len(), "agent"),
+            format::count(wiring.rules.iter().count(), "rule"),
+        ];
+        Finding::new("config", &file.display().to_string(), Ok(parts.join(", "))).print(app)?;
+        let models = wiring.models.iter().filter(|_| !self.offline).map(async |(name, model)| {
+            let answered =
+                model.check(&context).await.map(|()| format!("{} is reachable", model.name()));
+            Finding::new("model", name, answered.map_err(|error| context.scrub(&error.to_string())))
+        });
+        let (mut findings, listings) =
+            tokio::join!(join_all(models), wiring.list(&context, |_| !self.offline));
+        wiring.close().await;
+        findings.extend(listings.iter().map(|(name, tools)| {
+            let count = tools.as_ref().map(|tools| format::count(tools.len(), "tool"));
+            Finding::new("server", name, count.map_err(Clone::clone))
+        }));
+        let unmatched = wiring.unmatched_patterns(&listings);
+        findings.extend(
+            unmatched.iter().map(|fault| Finding::new("pattern", "", Err(fault.to_string()))),
+        );
+        findings.iter().try_for_each(|finding| finding.print(app))?;
+        Ok(match findings.iter().all(|finding| finding.ok) {
+            true => Exit::Done,
+            false if unmatched.is_empty() => Exit::Failed,
+            false => Exit::Usage,
+        })
+    }
+}
+
+/// Says what the rules would do with one call.
+async fn rule(
+    app: &App,
+    wiring: &Wiring<'_>,
+    name: &str,
+    arguments: &Json,
+    context: &Context,
+) -> Result<Exit> {
+    let is_its_server =
+        |server: &str| name.strip_prefix(server).is_some_and(|rest| rest.starts_with('.'));
+    let listings = wiring.list(context, is_its_server).await;
+    if let [(server, Err(problem))] = &listings[..] {
+        return Err(Error::failed(format!(
+            "the server {server} did not list its tools: {problem}"
+        )));
+    }
+    let tools = wiring.definitions(&listings);
+    let Some(tool) = tools.iter().find(|tool| tool.qualified_name() == name) else {
+        let names: Vec<&str> = tools.iter().map(ToolDefinition::qualified_name).collect();
+        let hint = if listings.is_empty() {
+            "write SERVER.TOOL".to_owned()
+        } else {
+            format!("try {}", names.join(", "))
+        };
+        return Err(Error::usage(format!("there is no tool named {name:?}: {hint}")));
+    };
+    let ruling = wiring.rules.decide(tool, arguments, context);
+    let line = ruling.rule().and_then(|index| app.config.line(&["rules", &index.to_string()]));
+    let number = ruling.rule().map(|index| index + 1);
+    let by = match number.zip(line) {
+        Some((number, line)) => format!("rule {number} on line {line}"),
+        None => "the default action, as no rule matches".to_owned(),
+    };
+    let failure = ruling
+        .error()
+        .map(|error| format!(", whose condition failed: {error}"))
+        .unwrap_or_default();
+    let answer = json!({"tool": name, "action": ruling.action(), "rule": number, "line": line, "error": ruling.error()});
+    app.out
+        .either(&answer, escape::line(&format!("{name}: {}, by {by}{failure}", ruling.action())))?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,111 @@
+//! Options that several commands share.
+
+use callsign::telemetry::TraceParent;
+use callsign::{Context, Json, Principal};
+use callsign_models::{HttpModel, ModelConfig};
+
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::{parse, system};
+
+/// Whom a run serves.
+#[derive(Debug, clap::Args)]
+pub(super) struct PrincipalOptions {
+    /// The user whom the run serves [default: the operating system's]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    user: Option<String>,
+    /// That user's tenant
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    tenant: Option<String>,
+}
+
+impl PrincipalOptions {
+    /// As much of a principal as was given.
+    pub(super) fn principal(&self) -> Principal {
+        self.tenant.iter().fold(
+            self.user.as_ref().map(Principal::new).unwrap_or_default(),
+            Principal::with_tenant,
+        )
+    }
+}
+
+/// What a run carries.
+#[derive(Debug, clap::Args)]
+pub(super) struct ContextOptions {
+    /// A value for rules and tools, never shown to a model: KEY=TEXT or KEY:=JSON
+    #[arg(long = "context", value_name = "KEY=VALUE", value_parser = parse::value)]
+    values: Vec<(String, Json)>,
+    /// Use the value of an environment variable as the credential NAME. It is never recorded
+    #[arg(long = "secret", value_name = "NAME=ENV_VAR")]
+    secrets: Vec<String>,
+}
+
+impl ContextOptions {
+    /// The values and secrets, under the trace that `TRACEPARENT` names.
+    pub(super) fn context(&self) -> Result<Context> {
+        let mut context =
+            trace_parent().into_iter().fold(Context::new(), Context::with_trace_parent);
+        for (key, value) in &self.values {
+            context = context.with_value(key, value.clone());
+        }
+        // No message repeats what was given, since it may be the secret itself.
+        for secret in &self.secrets {
+            let (name, variable) =
+                parse::pair(secret).map_err(|_| Error::usage("--secret takes NAME=ENV_VAR"))?;
+            let value = system::variable(&variable).ok_or_else(|| {
+                Error::usage("--secret takes NAME=ENV_VAR, the name of a variable that is set and not the secret itself")
+            })?;
+            context = context.with_secret(name, value);
+        }
+        Ok(context)
+    }
+}
+
+/// A malformed one starts a new trace, as the W3C standard says.
+fn trace_parent() -> Option<TraceParent> {
+    let parent: TraceParent = system::variable("TRACEPARENT")?.parse().ok()?;
+    Some(
+        system::variable("TRACESTATE")
+            .iter()
+            .fold(parent, |parent, state| parent.with_state(state)),
+    )
+}
+
+/// A model in place of the usual one.
+#[derive(Debug, clap::Args)]
+pub(super) struct ModelOptions {
+    /// Ask this model: PROVIDER:NAME, as in openai:gpt-5, or one of the config's [models]
+    #[arg(long)]
+    model: Option<String>,
+    /// Reach that model at this address, as in http://127.0.0.1:8080/v1
+    #[arg(long, value_name = "URL", requires = "model")]
+    base_url: Option<String>,
+}
+
+impl ModelOptions {
+    pub(super) fn model(&self, config: &Config) -> Result<Option<HttpModel>> {
+        let Some(name) = &self.model else { return Ok(None) };
+        let refuse = |error| Error::usage(format!("--model {name}: {error}"));
+        // As with OPENAI_BASE_URL: few servers but OpenAI's own have the Responses API.
+        let elsewhere = name.strip_prefix("openai:").filter(|_| self.base_url.is_some());
+        let spec = elsewhere.map_or_else(|| name.clone(), |name| format!("openai-chat:{name}"));
+        let model =
+            config.models.get(name).cloned().map_or_else(|| spec.parse(), Ok).map_err(refuse)?;
+        self.base_url
+            .iter()
+            .fold(model, ModelConfig::with_base_url)
+            .build()
+            .map(Some)
+            .map_err(refuse)
+    }
+
+    /// The options again, for another process.
+    pub(super) fn args(&self) -> Vec<&str> {
+        let options = [("--model", &self.model), ("--base-url", &self.base_url)];
+        options
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag, value.as_deref()?]))
+            .flatten()
+            .collect()
+    }
+}
