@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use callsign::{CallId, Cancellation, Ledger, Runtime};
+use callsign::ledger::Mask;
+use callsign::{CallId, CallRecord, Cancellation, Ledger, Runtime, WaitKind};
 
 use crate::auth::oidc::Oidc;
 use crate::auth::{Digest, Signer};
-use crate::{ServerConfig, inbox};
+use crate::rate::Rate;
+use crate::runs::Runner;
+use crate::{CompletionAddresses, ServerConfig, inbox};
 
 /// The state of every route.
 pub(crate) type App = Arc<Shared>;
@@ -19,6 +22,10 @@ pub(crate) struct Shared {
     /// Of the admin token.
     pub(crate) token: Digest,
     pub(crate) signer: Signer,
+    pub(crate) addresses: CompletionAddresses,
+    pub(crate) runner: Runner,
+    pub(crate) rate: Rate,
+    pub(crate) mask: Mask,
     pub(crate) oidc: Option<Oidc>,
     pub(crate) inbox: inbox::Inbox,
     /// Signalled when shutdown begins. A response that has no end of its own must end on it.
@@ -31,8 +38,19 @@ impl Shared {
         self.runtime.ledger()
     }
 
-    /// The page where a call's user connects the account that the call waits for.
+    /// The [`page`] of a call that waits for a credential.
     pub(crate) fn connect_url(&self, call: CallId) -> String {
         format!("{}/connect/{call}", self.url)
     }
+}
+
+/// The page on which to deal with a call, if it waits for this: its own user connects the
+/// account, or an approver answers.
+pub(crate) fn page(origin: &str, call: &CallRecord, kind: WaitKind) -> Option<String> {
+    call.waiting().filter(|wait| wait.kind() == kind)?;
+    Some(format!(
+        "{origin}/{}/{}",
+        if kind == WaitKind::Credential { "connect" } else { "calls" },
+        call.id()
+    ))
 }

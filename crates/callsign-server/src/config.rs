@@ -1,6 +1,7 @@
 //! The `[server]` table of `callsign.toml`.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::{NonZeroU32, NonZeroUsize};
 
 use serde::{Deserialize, Deserializer};
 use url::Url;
@@ -14,11 +15,40 @@ pub struct ServerConfig {
     pub(crate) listen: SocketAddr,
     pub(crate) public_url: Option<Origin>,
     pub(crate) oidc: Option<OidcConfig>,
+    pub(crate) limits: Limits,
+    pub(crate) drain_seconds: u32,
 }
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 7878).into(), public_url: None, oidc: None }
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7878).into(),
+            public_url: None,
+            oidc: None,
+            limits: Limits::default(),
+            drain_seconds: 10,
+        }
+    }
+}
+
+/// The `[server.limits]` table.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub(crate) body_bytes: NonZeroUsize,
+    pub(crate) requests_per_minute: NonZeroU32,
+    pub(crate) concurrent_runs: NonZeroUsize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        const {
+            Self {
+                body_bytes: NonZeroUsize::new(16 << 20).unwrap(),
+                requests_per_minute: NonZeroU32::new(12_000).unwrap(),
+                concurrent_runs: NonZeroUsize::new(2000).unwrap(),
+            }
+        }
     }
 }
 

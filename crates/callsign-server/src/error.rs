@@ -1,7 +1,7 @@
 //! Why a request was refused, in the form that OpenAI's clients read.
 
 use axum::Json;
-use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use callsign::RunError;
 use callsign::ledger::{AnswerError, LedgerError, LedgerErrorKind};
@@ -65,7 +65,36 @@ impl ApiError {
     }
 
     pub(crate) fn conflict(code: &'static str, message: impl Into<String>) -> Self {
-        Self::new(StatusCode::CONFLICT, code, message)
+        Self::new(StatusCode::CONFLICT, code, message).without_retry()
+    }
+
+    pub(crate) fn unsupported(param: &str, message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "unsupported_parameter", message).with_param(param)
+    }
+
+    pub(crate) fn too_large(limit: impl std::fmt::Display) -> Self {
+        Self::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "too_large",
+            format!("the body is over the limit of {limit} bytes"),
+        )
+    }
+
+    pub(crate) fn too_many(code: &'static str, message: &str, retry_seconds: u64) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, code, message)
+            .with_header(header::RETRY_AFTER, retry_seconds.into())
+    }
+
+    /// Tells OpenAI's clients, which would try this status again by themselves, not to.
+    pub(crate) fn without_retry(self) -> Self {
+        self.with_header(
+            HeaderName::from_static("x-should-retry"),
+            HeaderValue::from_static("false"),
+        )
+    }
+
+    pub(crate) fn detail(&self) -> &ErrorDetail {
+        &self.detail
     }
 
     /// A fault that is not the requester's. The cause goes to the log alone.

@@ -9,16 +9,23 @@
 //! # }
 //! ```
 
-#![allow(dead_code, reason = "the routes are not all here yet")]
-
 mod access;
+mod addresses;
+mod api;
 mod app;
 mod auth;
 mod config;
 mod error;
+mod gateway;
 mod inbox;
+mod rate;
+mod responses;
+mod runs;
 mod server;
+mod webhooks;
 
+pub use self::addresses::CompletionAddresses;
 pub use self::auth::{ApiKey, ApiKeys, NewKey, Role};
 pub use self::config::ServerConfig;
 pub use self::server::{ServeError, Server, ServerBuilder};
+pub use self::webhooks::WebhookConfig;

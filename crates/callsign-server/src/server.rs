@@ -3,16 +3,32 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::Router;
-use callsign::ledger::LedgerError;
-use callsign::{Cancellation, Runtime, Secret};
-use tokio::net::TcpListener;
+use axum::extract::DefaultBodyLimit;
+use axum::serve::ListenerExt;
+use callsign::internal::Cursor;
+use callsign::ledger::{LedgerError, Mask};
+use callsign::{Cancellation, Ledger, Runtime, Secret};
+use callsign_mcp::Gateway;
+use futures_util::future::{OptionFuture, join_all};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::timeout;
 
 use crate::app::{App, Shared};
 use crate::auth::oidc::{self, Oidc};
 use crate::auth::{Digest, Signer, random_token};
-use crate::{ServerConfig, inbox};
+use crate::rate::Rate;
+use crate::runs::{Runner, upkeep};
+use crate::webhooks::{self, Target};
+use crate::{ApiKeys, CompletionAddresses, ServerConfig, WebhookConfig, api, gateway, inbox};
+
+/// The fewest bytes of a secret that can be guessed at over a network.
+const MIN_SECRET_BYTES: usize = 16;
+/// How many connections may wait to be accepted.
+const BACKLOG: u32 = 4096;
+/// How long connections have to send what is left, once the runs have stopped.
+const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 /// A server could not start, or could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +53,10 @@ pub struct ServerBuilder {
     config: ServerConfig,
     token: Option<Secret>,
     signing_key: Option<Secret>,
+    gateway: Option<Gateway>,
+    webhooks: Vec<(WebhookConfig, Secret)>,
+    record_only: bool,
+    mask: Mask,
     pub(crate) inbox: inbox::Inbox,
 }
 
@@ -56,28 +76,109 @@ impl ServerBuilder {
         Self { signing_key: Some(key.into()), ..self }
     }
 
+    /// Serves a gateway at `/mcp` to callers who have signed in, and shuts it down with the server.
+    pub fn gateway(self, gateway: Gateway) -> Self {
+        Self { gateway: Some(gateway), ..self }
+    }
+
+    /// Hides fields of arguments in lists, events and webhooks. One call or run is still shown whole.
+    pub fn mask(self, mask: Mask) -> Self {
+        Self { mask, ..self }
+    }
+
+    /// Adds a receiver of webhooks. The secret is in base 64, with or without `whsec_` before it.
+    pub fn webhook(mut self, config: WebhookConfig, secret: impl Into<Secret>) -> Self {
+        self.webhooks.push((config, secret.into()));
+        self
+    }
+
+    /// Has the server only record agents' runs and follow them in the ledger, for workers such as
+    /// Temporal's to drive. Text then arrives a turn at a time, and per-run secrets are refused.
+    pub fn record_only(self, record_only: bool) -> Self {
+        Self { record_only, ..self }
+    }
+
     /// Checks the settings and takes the address. Requests wait until [`Server::serve`].
     pub async fn bind(self) -> Result<Server, ServeError> {
-        let Self { runtime, config, token, signing_key, inbox } = self;
+        self.check_secrets(self.runtime.ledger()).await?;
+        let Self {
+            runtime,
+            config,
+            token,
+            signing_key,
+            gateway,
+            webhooks,
+            record_only,
+            mask,
+            inbox,
+        } = self;
         let refused = |error| ServeError::Listen(config.listen, error);
-        let listener = TcpListener::bind(config.listen).await.map_err(refused)?;
+        let listener = listen(config.listen).map_err(refused)?;
         let address = listener.local_addr().map_err(refused)?;
         let url =
             config.public_url.clone().map_or_else(|| format!("http://{address}"), |url| url.0);
         let generated = token.is_none();
         let token = token.unwrap_or_else(|| random_token().into());
+        let signer = Signer::open(runtime.ledger(), signing_key).await?;
         let app = Arc::new(Shared {
             token: Digest::of(token.expose()),
-            signer: Signer::open(runtime.ledger(), signing_key).await?,
+            addresses: CompletionAddresses::new(url.clone(), signer.clone()),
             oidc: config.oidc.as_ref().map(|oidc| Oidc::new(oidc, &url)).transpose()?,
+            runner: Runner::new(!record_only, config.limits.concurrent_runs.get()),
+            rate: Rate::per_minute(config.limits.requests_per_minute),
             closing: Cancellation::new(),
+            signer,
+            mask,
             runtime,
             config,
             url,
             inbox,
         });
-        Ok(Server { app, listener, address, generated_token: generated.then_some(token) })
+        Ok(Server {
+            targets: webhooks::prepare(app.ledger(), &webhooks).await?,
+            feed_start: app.ledger().store().feed_end().await?,
+            generated_token: generated.then_some(token),
+            app,
+            listener,
+            address,
+            gateway,
+        })
     }
+
+    async fn check_secrets(&self, ledger: &Ledger) -> Result<(), ServeError> {
+        let (address, refuse) = (self.config.listen, |reason| Err(ServeError::Config(reason)));
+        let is_local = address.ip().to_canonical().is_loopback();
+        let is_short = |secret: &Option<Secret>, least| {
+            secret.as_ref().is_some_and(|secret| secret.expose().trim().len() < least)
+        };
+        if is_short(&self.signing_key, MIN_SECRET_BYTES) {
+            return refuse(format!("the signing key must have at least {MIN_SECRET_BYTES} bytes"));
+        }
+        if is_short(&self.token, if is_local { 1 } else { MIN_SECRET_BYTES }) {
+            return refuse(format!(
+                "the admin token is too short for {address}: give it at least {MIN_SECRET_BYTES} bytes"
+            ));
+        }
+        let has_sign_in = self.token.is_some() || self.config.oidc.is_some();
+        if !is_local
+            && !has_sign_in
+            && !ApiKeys::new(ledger).list().await?.iter().any(|key| key.is_live())
+        {
+            return refuse(format!(
+                "{address} can be reached from other machines, and no sign-in is configured: set an admin token \
+                 (CALLSIGN_TOKEN), make a key (`callsign keys create`) or add [server.oidc]"
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let another program take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 /// A server that has its address.
@@ -86,13 +187,26 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     generated_token: Option<Secret>,
+    gateway: Option<Gateway>,
+    targets: Vec<Target>,
+    feed_start: Cursor,
 }
 
 impl Server {
     /// Begins a server for a runtime's agents and ledger.
     pub fn builder(runtime: Runtime) -> ServerBuilder {
-        let (config, inbox) = Default::default();
-        ServerBuilder { runtime, config, token: None, signing_key: None, inbox }
+        let (config, inbox, webhooks) = Default::default();
+        ServerBuilder {
+            runtime,
+            config,
+            token: None,
+            signing_key: None,
+            gateway: None,
+            webhooks,
+            record_only: false,
+            mask: Mask::default(),
+            inbox,
+        }
     }
 
     /// The address that it listens on.
@@ -115,23 +229,60 @@ impl Server {
         inbox::sign_in_link(&self.app).await
     }
 
-    /// Serves until `shutdown` completes, and then lets running calls finish.
-    pub async fn serve(
-        self,
-        shutdown: impl Future<Output = ()> + Send + 'static,
-    ) -> Result<(), ServeError> {
-        let Self { app, listener, address, .. } = self;
-        let routes = Router::new().merge(oidc::routes()).merge(inbox::routes(&app));
+    /// Serves until `shutdown` completes. It then takes no more connections, gives its runs time to
+    /// end, and [shuts the runtime down](Runtime::shutdown). The next server takes up what is left.
+    pub async fn serve(self, shutdown: impl Future<Output = ()> + Send) -> Result<(), ServeError> {
+        let Self { app, listener, address, gateway, targets, feed_start, .. } = self;
+        let routes = api::routes().merge(oidc::routes()).merge(inbox::routes(&app));
+        let routes = gateway
+            .iter()
+            .fold(routes, |routes, gateway| routes.merge(gateway::routes(&app, gateway)));
+        let routes = routes
+            .layer(DefaultBodyLimit::max(app.config.limits.body_bytes.get()))
+            .with_state(app.clone());
         let closing = app.closing.clone();
-        let served = axum::serve(listener, routes.with_state(app.clone())).with_graceful_shutdown(
-            async move {
-                shutdown.await;
-                closing.cancel();
-            },
-        );
-        served.await.map_err(|error| ServeError::Listen(address, error))?;
-        app.runtime.shutdown().await;
-        Ok(())
+        let connections =
+            axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes)
+                .with_graceful_shutdown(async move { closing.cancelled().await });
+
+        let stop = async {
+            tokio::select! {
+                () = shutdown => app.closing.cancel(),
+                () = upkeep::keep(&app, feed_start) => {}
+            }
+            drain(&app, gateway.as_ref()).await;
+            app.runner.stopped.cancel();
+        };
+        let serve = async {
+            let overdue = async {
+                app.runner.stopped.cancelled().await;
+                tokio::time::sleep(FLUSH_TIME).await;
+            };
+            tokio::select! {
+                served = connections => served.map_err(|error| ServeError::Listen(address, error)),
+                () = overdue => Ok(()),
+            }
+        };
+        let notify = async {
+            tokio::select! {
+                _ = join_all(targets.iter().map(|target| webhooks::send(&app, target))) => {}
+                () = app.runner.stopped.cancelled() => {}
+            }
+        };
+        tokio::join!(serve, stop, notify).0
+    }
+}
+
+/// Waits for runs to end or pause, and then for the calls that are still running.
+async fn drain(app: &App, gateway: Option<&Gateway>) {
+    let (tasks, time) = (&app.runner.tasks, Duration::from_secs(app.config.drain_seconds.into()));
+    tasks.close();
+    _ = tokio::join!(
+        timeout(time, tasks.wait()),
+        OptionFuture::from(gateway.map(Gateway::shutdown))
+    );
+    if timeout(time.max(FLUSH_TIME), app.runtime.shutdown()).await.is_err() {
+        tracing::warn!("calls were still running at shutdown, and their outcome will be unknown");
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use callsign::internal::Event;
-use callsign::ledger::{AnswerTarget, Grant};
+use callsign::ledger::{AnswerError, AnswerTarget, Grant};
 use callsign::{Answer, Answered, CallId, CallRecord, Output, WaitId, WaitKind, Waiting};
 
 use super::Access;
@@ -23,57 +22,55 @@ impl Access {
                 && named)
     }
 
-    /// Records an approval or a denial, as the identity's. Without `wait` it is for the current one.
+    /// The wait that a verdict would be for, if the identity may give it. Without `wait` it is the latest.
+    pub(crate) fn wait_to_decide(
+        &self,
+        call: &CallRecord,
+        wait: Option<WaitId>,
+    ) -> Result<WaitId, ApiError> {
+        let mut waits = call.answers().filter_map(Answered::wait).chain(call.waiting());
+        let asked = waits.rfind(|asked| wait.is_none_or(|wait| wait == asked.id()));
+        let asked = asked.ok_or_else(|| {
+            wait.map_or(AnswerError::NotWaiting(call.state()), AnswerError::UnknownWait)
+        })?;
+        if !self.may_decide(call, asked) {
+            self.identity.require(Role::Approver)?;
+            return Err(AnswerError::NotAllowed(asked.approvers().users().to_vec()).into());
+        }
+        Ok(asked.id())
+    }
+
+    /// Records an approval or a denial, as the identity's.
     pub(crate) async fn decide(
         &self,
         id: CallId,
         wait: Option<WaitId>,
         verdict: Answer,
     ) -> Result<CallRecord, ApiError> {
-        let call = self.call(id).await?;
-        let mut waits = call.answers().filter_map(Answered::wait).chain(call.waiting());
-        let Some(asked) = waits.rfind(|asked| wait.is_none_or(|wait| wait == asked.id())) else {
-            return Err(match wait {
-                Some(wait) => callsign::ledger::AnswerError::UnknownWait(wait),
-                None => callsign::ledger::AnswerError::NotWaiting(call.state()),
-            }
-            .into());
-        };
-        if !self.may_decide(&call, asked) {
-            self.identity.require(Role::Approver)?;
-            return Err(callsign::ledger::AnswerError::NotAllowed(
-                asked.approvers().users().to_vec(),
-            )
-            .into());
-        }
         // The verdict goes to the wait that was checked, whatever the call does meanwhile.
-        self.record((id, asked.id()), verdict).await
+        let wait = self.wait_to_decide(&self.call(id).await?, wait)?;
+        self.record((id, wait), verdict).await
     }
 
-    /// Supplies a deferred call's result, or settles an unknown outcome. That takes an approver,
-    /// unless the tool lives in the caller.
+    /// Supplying a result takes an approver, unless the tool lives in the caller.
+    pub(crate) async fn may_complete(&self, call: &CallRecord) -> Result<(), ApiError> {
+        if self.identity.has(Role::Approver) {
+            return Ok(());
+        }
+        let own_tool = self.trail(call.run_id()).await?.is_client_tool(call);
+        self.identity.require(if own_tool { Role::Caller } else { Role::Approver })
+    }
+
+    /// Supplies a deferred call's result, or settles an unknown outcome.
     pub(crate) async fn complete(
         &self,
         id: CallId,
         wait: Option<WaitId>,
         result: Result<Output, Output>,
     ) -> Result<CallRecord, ApiError> {
-        let call = self.call(id).await?;
-        if !self.identity.has(Role::Approver) {
-            let own_tool = self.is_client_tool(&call).await?;
-            self.identity.require(if own_tool { Role::Caller } else { Role::Approver })?;
-        }
+        self.may_complete(&self.call(id).await?).await?;
         let target = wait.map_or(AnswerTarget::from(id), |wait| (id, wait).into());
         self.record(target, result.map_or_else(Answer::error, Answer::result)).await
-    }
-
-    async fn is_client_tool(&self, call: &CallRecord) -> Result<bool, ApiError> {
-        let entries = self.app.ledger().store().load(call.run_id(), 0).await?;
-        let Some(Event::RunStarted(start)) = entries.first().map(|entry| &*entry.event) else {
-            return Ok(false);
-        };
-        Ok(call.parent_call_id().is_none()
-            && start.client_tools.iter().any(|tool| tool.qualified_name() == call.tool()))
     }
 
     async fn record(
@@ -81,7 +78,9 @@ impl Access {
         target: impl Into<AnswerTarget>,
         answer: Answer,
     ) -> Result<CallRecord, ApiError> {
-        Ok(self.app.ledger().answer(target, answer.by(&self.identity.user)).await?)
+        let call = self.app.ledger().answer(target, answer.by(&self.identity.user)).await?;
+        crate::runs::wake(&self.app, call.run_id());
+        Ok(call)
     }
 
     /// Approves, for a time, later calls like this one. It does not answer the call itself.

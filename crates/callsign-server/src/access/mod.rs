@@ -10,9 +10,11 @@ use axum::http::request::Parts;
 use callsign::ledger::{CallQuery, RunQuery, ToolStats};
 use callsign::{CallId, CallRecord, Principal, Run, RunId, RunRecord};
 
+pub(crate) use self::changes::Change;
 use crate::app::App;
 use crate::auth::{self, Identity, Role};
 use crate::error::ApiError;
+use crate::runs::Trail;
 
 /// One identity's view of the ledger. As an extractor it demands a bearer token, or for reading a
 /// session.
@@ -55,11 +57,12 @@ impl Access {
             .ok_or_else(|| ApiError::not_found("call", id))
     }
 
+    /// Their arguments are masked.
     pub(crate) async fn calls(&self, query: CallQuery) -> Result<Vec<CallRecord>, ApiError> {
         let mut calls = self.app.ledger().calls(narrowed!(query.clone(), self.identity)).await?;
         // Asking for another's calls gives none, not one's own.
         calls.retain(|call| query.matches(call));
-        Ok(calls)
+        Ok(calls.into_iter().map(|call| self.app.mask.apply(call)).collect())
     }
 
     pub(crate) async fn stats(&self, query: CallQuery) -> Result<Vec<ToolStats>, ApiError> {
@@ -82,6 +85,13 @@ impl Access {
         let mut runs = self.app.ledger().runs(narrowed!(query.clone(), self.identity)).await?;
         runs.retain(|run| query.matches(run));
         Ok(runs)
+    }
+
+    pub(crate) async fn trail(&self, id: RunId) -> Result<Trail, ApiError> {
+        let trail = Trail::open(self.app.ledger(), id).await?;
+        trail
+            .filter(|trail| self.identity.sees(trail.machine.record().principal()))
+            .ok_or_else(|| ApiError::not_found("run", id))
     }
 
     /// Refuses all but the run's own caller and admins.

@@ -36,7 +36,7 @@ pub(crate) fn hmac(key: &[u8], message: &[u8]) -> Vec<u8> {
 }
 
 /// Signs with a key that all the servers on one ledger share.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Signer(Secret);
 
 impl Signer {

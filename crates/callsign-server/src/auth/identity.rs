@@ -118,7 +118,9 @@ impl Identity {
         user: Option<&str>,
         tenant: Option<&str>,
     ) -> Result<Self, ApiError> {
-        if user.is_none() && tenant.is_none() {
+        let is_self = user.is_none_or(|user| user == self.user)
+            && (tenant.is_none() || tenant == self.tenant.as_deref());
+        if is_self {
             return Ok(self);
         }
         if !self.delegate {

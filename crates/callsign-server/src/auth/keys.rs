@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use callsign::internal::Table;
-use callsign::ledger::LedgerError;
+use callsign::ledger::{LedgerError, LedgerErrorKind};
 use callsign::{Ledger, Secret, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::identity::check_name;
 use super::{Digest, Identity, Role, Source, random_token};
 
 /// What every key starts with, so that scanners can find one that has leaked.
@@ -21,6 +22,7 @@ pub struct NewKey {
     pub(crate) user: String,
     /// Where its roles hold. The default is the tenant of whoever makes it.
     pub(crate) tenant: Option<String>,
+    #[schema(min_items = 1)]
     pub(crate) roles: Vec<Role>,
     /// Whether it may name the end user for whom it acts.
     #[serde(default)]
@@ -117,7 +119,7 @@ impl ApiKey {
         self.expires_at
     }
 
-    pub(super) fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.expires_at.is_none_or(|at| at > Timestamp::now())
     }
 }
@@ -138,8 +140,18 @@ impl ApiKeys {
         Self(ledger.table("api_keys.v1"))
     }
 
-    /// Makes a key and gives its secret, which cannot be had again.
+    /// Makes a key and gives its secret, which cannot be had again. One with no role or an unfit
+    /// name is [invalid](LedgerErrorKind::Invalid).
     pub async fn create(&self, new: NewKey) -> Result<(ApiKey, Secret), LedgerError> {
+        let invalid = |reason: String| LedgerError::new(LedgerErrorKind::Invalid, reason);
+        [&new.user]
+            .into_iter()
+            .chain(&new.tenant)
+            .try_for_each(|name| check_name(name))
+            .map_err(|error| invalid(error.to_string()))?;
+        if new.roles.is_empty() {
+            return Err(invalid("a key needs at least one role".to_owned()));
+        }
         let (id, now) = (format!("{:016x}", rand::random::<u64>()), Timestamp::now());
         let secret = format!("{PREFIX}{id}_{}", random_token());
         let NewKey { user, tenant, roles, delegate, all_tenants, expires_in_seconds } = new;

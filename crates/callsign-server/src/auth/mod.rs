@@ -8,7 +8,7 @@ pub(crate) mod oidc;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 
-pub(crate) use self::crypto::{Digest, Signer, random_token};
+pub(crate) use self::crypto::{Digest, Signer, hmac, random_token};
 pub use self::identity::Role;
 pub(crate) use self::identity::{Identity, Source};
 pub use self::keys::{ApiKey, ApiKeys, NewKey};
@@ -29,9 +29,9 @@ pub(crate) async fn authenticate(app: &App, request: &Parts) -> Result<Identity,
     let missing =
         || ApiError::unauthenticated("send a token or a key as `Authorization: Bearer …`");
     let identity = identity.and_then(|identity| identity.ok_or_else(missing));
-    identity
-        .map_err(|error| with_challenge(app, error))?
-        .acting_as(text(headers, "callsign-user")?, text(headers, "callsign-tenant")?)
+    let identity = identity.map_err(|error| with_challenge(app, request.uri.path(), error))?;
+    app.rate.admit(&identity)?;
+    identity.acting_as(text(headers, "callsign-user")?, text(headers, "callsign-tenant")?)
 }
 
 /// Whose the admin token, an API key or an OIDC access token is.
@@ -65,11 +65,11 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn with_challenge(app: &App, error: ApiError) -> ApiError {
+fn with_challenge(app: &App, path: &str, error: ApiError) -> ApiError {
     if error.status() != StatusCode::UNAUTHORIZED {
         return error;
     }
-    let challenge = app.oidc.as_ref().and_then(|oidc| oidc.challenge(app));
+    let challenge = app.oidc.as_ref().and_then(|oidc| oidc.challenge_at(app, path));
     error.with_header(
         header::WWW_AUTHENTICATE,
         challenge.unwrap_or(HeaderValue::from_static("Bearer")),

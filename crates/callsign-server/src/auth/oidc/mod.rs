@@ -91,11 +91,6 @@ impl Oidc {
         Err(refusal(&ErrorKind::InvalidSignature))
     }
 
-    /// The `WWW-Authenticate` header of a 401.
-    pub(crate) fn challenge(&self, app: &App) -> Option<HeaderValue> {
-        self.challenge_at(app, "")
-    }
-
     /// The `WWW-Authenticate` header of a 401 at this path.
     pub(crate) fn challenge_at(&self, app: &App, path: &str) -> Option<HeaderValue> {
         let resource = if path == MCP { MCP } else { "" };

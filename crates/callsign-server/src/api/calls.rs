@@ -1,0 +1,108 @@
+//! Reading calls.
+
+use axum::Json;
+use callsign::ledger::{CallQuery, ToolStats};
+use callsign::{CallId, CallState, RunId, Timestamp, WaitKind};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::extract::{Id, Query, parse};
+use super::shapes;
+use super::views::{Call, Order, Page, common_filters, names, page_size};
+use crate::access::Access;
+use crate::error::ApiError;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CallParams {
+    /// Any of these states.
+    #[serde(default, deserialize_with = "names")]
+    #[param(value_type = Option<Vec<shapes::CallState>>, explode = false, min_items = 1)]
+    state: Vec<CallState>,
+    #[param(value_type = Option<shapes::WaitKind>)]
+    waiting_for: Option<WaitKind>,
+    #[param(value_type = Option<String>)]
+    run_id: Option<RunId>,
+    /// The qualified name.
+    tool: Option<String>,
+    provider_call_id: Option<String>,
+    /// A JSON object, each of whose entries is in the metadata of the output or of a wait.
+    metadata: Option<String>,
+    /// Text in the ids, tool, user, arguments or output.
+    text: Option<String>,
+    owner: Option<String>,
+    user: Option<String>,
+    tenant: Option<String>,
+    /// The last eight characters of the id.
+    short_id: Option<String>,
+    #[param(value_type = Option<String>, format = DateTime)]
+    since: Option<Timestamp>,
+    #[param(value_type = Option<String>, format = DateTime)]
+    until: Option<Timestamp>,
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>)]
+    after: Option<CallId>,
+    #[param(inline)]
+    order: Option<Order>,
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+}
+
+impl CallParams {
+    fn query(&self) -> Result<CallQuery, ApiError> {
+        let mut query = common_filters!(CallQuery::new(), self);
+        query = self.waiting_for.into_iter().fold(query, CallQuery::waiting_for);
+        query = self.run_id.into_iter().fold(query, CallQuery::run);
+        query = self.tool.iter().fold(query, CallQuery::tool);
+        query = self.provider_call_id.iter().fold(query, CallQuery::provider_call_id);
+        query = self.text.iter().fold(query, CallQuery::text);
+        let metadata: callsign::Metadata =
+            parse(self.metadata.as_deref().unwrap_or("{}"), "metadata")?;
+        Ok(metadata.iter().fold(query, |query, (key, value)| query.metadata(key, value.to_text())))
+    }
+}
+
+/// List calls
+#[utoipa::path(get, path = "/v1/calls", tag = "calls", params(CallParams),
+    responses((status = 200, description = "The calls that match, oldest first", body = Page<Call>)))]
+pub(super) async fn list_calls(
+    access: Access,
+    Query(params): Query<CallParams>,
+) -> Result<Json<Page<Call>>, ApiError> {
+    let size = page_size(params.limit)?;
+    let calls = access.calls(params.query()?.limit(size + 1)).await?;
+    Ok(Json(Page::cut(
+        calls,
+        size,
+        |call| call.id().to_string(),
+        |call| Call::new(&access.app, call),
+    )))
+}
+
+/// Read a call
+#[utoipa::path(get, path = "/v1/calls/{id}", tag = "calls", params(("id" = String, Path)),
+    responses((status = 200, description = "The call", body = Call)))]
+pub(super) async fn get_call(access: Access, Id(id): Id<CallId>) -> Result<Json<Call>, ApiError> {
+    Ok(Json(Call::new(&access.app, access.call(id).await?)))
+}
+
+/// Count calls by tool
+#[utoipa::path(get, path = "/v1/stats", tag = "calls", params(CallParams),
+    responses((status = 200, description = "Counts and latency of all the calls that match", body = Page<shapes::ToolStats>)))]
+pub(super) async fn get_stats(
+    access: Access,
+    Query(params): Query<CallParams>,
+) -> Result<Json<Page<ToolStats>>, ApiError> {
+    let identity = &access.identity;
+    let foreign_tenant =
+        params.tenant.as_deref().is_some_and(|tenant| !identity.reaches(Some(tenant)));
+    let foreign_user = params.user.as_ref().is_some_and(|user| *user != identity.user)
+        && !identity.has(crate::Role::Approver);
+    let query = params.query()?;
+    Ok(Json(Page::whole(if foreign_tenant || foreign_user {
+        Vec::new()
+    } else {
+        access.stats(query).await?
+    })))
+}

@@ -1,0 +1,108 @@
+//! The resumable stream of what happens in the ledger.
+
+use axum::http::HeaderMap;
+use axum::response::Response;
+use axum::response::sse::Event;
+use callsign::internal::Cursor;
+use callsign::{RunId, RunRecord, Timestamp};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::extract::Query;
+use super::views::Call;
+use super::{event_stream, shapes};
+use crate::access::{Access, Change};
+use crate::auth;
+use crate::error::ApiError;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct EventParams {
+    /// The id of the last event seen, or `start` for all that the ledger holds. The default is now.
+    after: Option<String>,
+    /// Only this run's events.
+    #[param(value_type = Option<String>)]
+    run_id: Option<RunId>,
+}
+
+/// The data of one event. Its records are as they stand when it is sent.
+#[derive(Serialize, ToSchema)]
+pub(super) struct LedgerEvent {
+    /// `run.started`, `run.waiting`, `run.resumed`, `run.ended`, `call.requested`, `call.waiting`,
+    /// `call.answered`, `call.started`, `call.ended` or `call.settled`.
+    r#type: &'static str,
+    #[schema(value_type = String, format = DateTime)]
+    at: Timestamp,
+    #[schema(value_type = String)]
+    run_id: RunId,
+    /// The run, for an event of a run.
+    #[schema(value_type = Option<shapes::RunRecord>)]
+    run: Option<RunRecord>,
+    /// The calls that the event made or changed.
+    calls: Vec<Call>,
+}
+
+const START: &str = "start";
+
+/// Follow events
+///
+/// Server-sent events. The first is `ready`, whose id marks where the stream began.
+#[utoipa::path(get, path = "/v1/events", tag = "runs",
+    params(EventParams, ("Last-Event-ID" = Option<String>, Header, nullable = false, description = "In place of `after`")),
+    responses((status = 200, description = "A stream with no end", content_type = "text/event-stream", body = LedgerEvent)))]
+pub(super) async fn follow_events(
+    access: Access,
+    headers: HeaderMap,
+    Query(params): Query<EventParams>,
+) -> Result<Response, ApiError> {
+    let after = auth::text(&headers, "last-event-id")?.or(params.after.as_deref());
+    if after
+        .is_some_and(|after| after.is_empty() || !after.bytes().all(|byte| byte.is_ascii_graphic()))
+    {
+        return Err(ApiError::invalid("that is not the id of an event").with_param("after"));
+    }
+    let changes = access
+        .changes(after.map(|after| Cursor(if after == START { "" } else { after }.to_owned())))
+        .await?;
+    let ready = identified("ready", changes.cursor()).data("{}");
+    let batches = stream::try_unfold(changes, |mut changes| async {
+        Ok::<_, ApiError>(changes.next().await?.map(|batch| (stream::iter(batch).map(Ok), changes)))
+    });
+    let wanted = move |change: &Change| {
+        std::future::ready(params.run_id.is_none_or(|run| run == change.run))
+    };
+    let events = batches
+        .try_flatten()
+        .try_filter(wanted)
+        .and_then(move |change| describe(access.clone(), change));
+    // A failure ends the stream, and the client comes back with its last id.
+    let events = events.scan((), |(), event| std::future::ready(event.ok()));
+    Ok(event_stream(stream::iter([ready]).chain(events)))
+}
+
+fn identified(kind: &str, cursor: &Cursor) -> Event {
+    Event::default().event(kind).id(if cursor.0.is_empty() { START } else { &cursor.0 })
+}
+
+async fn describe(Access { app, .. }: Access, change: Change) -> Result<Event, ApiError> {
+    let mut data = LedgerEvent {
+        r#type: change.kind,
+        at: change.at,
+        run_id: change.run,
+        run: None,
+        calls: Vec::new(),
+    };
+    if change.calls.is_empty() {
+        data.run = app.ledger().run_record(change.run).await?;
+    }
+    for call in change.calls {
+        data.calls.extend(
+            app.ledger().call(call).await?.map(|call| Call::new(&app, app.mask.apply(call))),
+        );
+    }
+    identified(change.kind, &change.cursor)
+        .json_data(data)
+        .map_err(|error| ApiError::unavailable("an event", error))
+}

@@ -1,0 +1,169 @@
+//! Reads the parts of a request, and names the field at fault when one is wrong.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use callsign::telemetry::TraceParent;
+use callsign::{Context, Metadata, RunId};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use utoipa::ToSchema;
+
+use crate::access::Access;
+use crate::app::App;
+use crate::auth::{self, Identity, Role};
+use crate::error::ApiError;
+
+const MAX_KEY_BYTES: usize = 256;
+
+fn misread(error: serde_path_to_error::Error<impl Display>, within: &str) -> ApiError {
+    let path = error.path().to_string();
+    let param = match (within, path.as_str()) {
+        (within, "." | "?") => within.to_owned(),
+        (within, path) if within.is_empty() || path.starts_with('[') => format!("{within}{path}"),
+        (within, path) => format!("{within}.{path}"),
+    };
+    let cause = error.inner().to_string();
+    if param.is_empty() {
+        ApiError::invalid(format!("the request cannot be read: {cause}"))
+    } else if cause.starts_with("unknown field") {
+        ApiError::unsupported(&param, format!("the parameter `{param}` is not supported"))
+    } else {
+        let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+        ApiError::invalid(format!("`{param}`: {cause}")).with_param(param)
+    }
+}
+
+/// Reads JSON that is the value of the parameter `within`, or with `""` the whole body.
+pub(crate) fn parse<T: DeserializeOwned>(
+    json: impl AsRef<[u8]>,
+    within: &str,
+) -> Result<T, ApiError> {
+    let mut reader = serde_json::Deserializer::from_slice(json.as_ref());
+    let value =
+        serde_path_to_error::deserialize(&mut reader).map_err(|error| misread(error, within))?;
+    reader
+        .end()
+        .map_err(|error| ApiError::invalid(format!("the request cannot be read: {error}")))?;
+    Ok(value)
+}
+
+/// A body that is a JSON object. An empty one counts as `{}`.
+pub(crate) struct Body<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
+        let bytes =
+            Bytes::from_request(request, app).await.map_err(|refusal| match refusal.status() {
+                StatusCode::PAYLOAD_TOO_LARGE => ApiError::too_large(app.config.limits.body_bytes),
+                _ => ApiError::invalid(refusal.body_text()),
+            })?;
+        match bytes.trim_ascii_start().first() {
+            None => parse("{}", ""),
+            Some(b'{') => parse(bytes, ""),
+            Some(_) => Err(ApiError::invalid("the body must be a JSON object")),
+        }
+        .map(Self)
+    }
+}
+
+/// The query string.
+pub(crate) struct Query<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self, ApiError> {
+        let pairs = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        let read = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        read.map(Self).map_err(|error| misread(error, ""))
+    }
+}
+
+/// The one parameter of a path. One that is malformed names nothing.
+pub(crate) struct Id<T>(pub(crate) T);
+
+impl<T: std::str::FromStr<Err: Display>> FromRequestParts<App> for Id<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        let missing = |cause| ApiError::new(StatusCode::NOT_FOUND, "not_found", cause);
+        let text = axum::extract::Path::<String>::from_request_parts(request, app).await;
+        let text = text.map_err(|refusal| missing(refusal.body_text()))?;
+        text.0.parse().map(Self).map_err(|error| missing(error.to_string()))
+    }
+}
+
+pub(crate) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, ApiError> {
+    match auth::text(headers, "idempotency-key")? {
+        Some(key) if key.is_empty() || key.len() > MAX_KEY_BYTES => {
+            let message = format!("an idempotency key has 1 to {MAX_KEY_BYTES} bytes");
+            Err(ApiError::invalid(message).with_param("idempotency-key"))
+        }
+        key => Ok(key),
+    }
+}
+
+/// What a run is given besides its input. No model sees it.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Carried {
+    /// Context values, which are recorded. Rules see them only if the key may delegate or is an admin's.
+    #[schema(value_type = Object)]
+    pub(crate) context: Metadata,
+    /// Credentials by audience, which are never recorded.
+    pub(crate) secrets: BTreeMap<String, String>,
+}
+
+impl Carried {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.context.is_empty() && self.secrets.is_empty()
+    }
+
+    /// The context of a new run.
+    pub(crate) fn for_start(self, access: &Access, headers: &HeaderMap) -> Context {
+        self.into_context(&access.identity, headers).with_principal(access.identity.principal())
+    }
+
+    /// The context with which a run goes on. Its principal stays what it was.
+    pub(crate) async fn for_resume(
+        self,
+        access: &Access,
+        headers: &HeaderMap,
+        run: RunId,
+    ) -> Result<Context, ApiError> {
+        let has_news = !self.is_empty();
+        let context = self.into_context(&access.identity, headers);
+        if has_news {
+            crate::runs::hand_over(&access.app, run, &context).await?;
+        }
+        Ok(context)
+    }
+
+    fn into_context(self, identity: &Identity, headers: &HeaderMap) -> Context {
+        let mut context = Context::new();
+        let trusted = identity.delegate || identity.has(Role::Admin);
+        for (key, value) in self.context {
+            context = if trusted {
+                context.with_value(key, value)
+            } else {
+                context.with_untrusted_value(key, value)
+            };
+        }
+        for (audience, secret) in self.secrets {
+            context = context.with_secret(audience, secret);
+        }
+        // A malformed `traceparent` starts a new trace and fails nothing.
+        let header = |name| auth::text(headers, name).ok().flatten();
+        let parent = header("traceparent").and_then(|text| text.parse::<TraceParent>().ok());
+        let parent = parent
+            .map(|parent| header("tracestate").into_iter().fold(parent, TraceParent::with_state));
+        parent.into_iter().fold(context, Context::with_trace_parent)
+    }
+}

@@ -1,0 +1,280 @@
+//! Starting, reading and steering runs.
+
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use callsign::ledger::RunQuery;
+use callsign::model::Message;
+use callsign::{
+    Content, ModelStep, RunError, RunId, RunRecord, RunRequest, RunState, Timestamp, ToolDefinition,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::extract::{Body, Carried, Id, Query, idempotency_key};
+use super::shapes;
+use super::views::{Call, Order, Page, common_filters, names, page_size, parts};
+use crate::Role;
+use crate::access::Access;
+use crate::error::ApiError;
+use crate::runs::{self, Claim, Notice, Notices};
+
+/// A run with its steps.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Run {
+    #[serde(flatten)]
+    #[schema(value_type = shapes::RunRecord)]
+    record: RunRecord,
+    /// The calls that wait, however deep among sub-agents.
+    waiting: Vec<Call>,
+    calls: Vec<Call>,
+    #[schema(value_type = Vec<shapes::ModelStep>)]
+    model_steps: Vec<ModelStep>,
+}
+
+fn shown(access: &Access, run: &callsign::Run) -> Json<Run> {
+    Json(Run {
+        record: RunRecord::clone(run),
+        waiting: Call::all(&access.app, run.waiting()),
+        calls: Call::all(&access.app, run.calls()),
+        model_steps: run.model_steps().to_vec(),
+    })
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewRun {
+    /// It may be left out when the server has one agent.
+    agent: Option<String>,
+    #[serde(deserialize_with = "parts")]
+    #[schema(value_type = shapes::Parts)]
+    input: Vec<Content>,
+    /// Added after the agent's own.
+    instructions: Option<String>,
+    /// Tools that live in the caller. Their calls wait for a result.
+    #[serde(default)]
+    tools: Vec<ClientTool>,
+    /// An ended run of the same user, whose conversation and values this one continues.
+    #[schema(value_type = Option<String>)]
+    after: Option<RunId>,
+    /// Context values, which are recorded.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    context: callsign::Metadata,
+    /// Credentials by audience, which are never recorded.
+    #[serde(default)]
+    secrets: std::collections::BTreeMap<String, String>,
+    /// Reply once the run is recorded, and not when it ends or waits.
+    #[serde(default)]
+    background: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ClientTool {
+    name: String,
+    #[serde(default)]
+    description: String,
+    /// The JSON Schema of the arguments.
+    #[schema(value_type = Option<Object>)]
+    parameters: Option<callsign::Json>,
+}
+
+/// Defines a tool that lives in the caller. `param` is its place in the request.
+pub(crate) fn client_tool(
+    param: &str,
+    name: String,
+    description: String,
+    schema: Option<callsign::Json>,
+) -> Result<ToolDefinition, ApiError> {
+    // With a dot, a rule that is meant for a server's tool would match it.
+    let fit = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+    if !(1..=64).contains(&name.len()) || !name.chars().all(fit) {
+        let message = "the name of a tool has 1 to 64 letters, digits, `_` and `-`";
+        return Err(ApiError::invalid(message).with_param(format!("{param}.name")));
+    }
+    Ok(ToolDefinition::new(
+        name,
+        description,
+        schema.unwrap_or_else(|| serde_json::json!({"type": "object"}).into()),
+    ))
+}
+
+/// Start a run
+///
+/// The run goes on if the connection drops.
+#[utoipa::path(post, path = "/v1/runs", tag = "runs", request_body = NewRun,
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "The same key again gives the first run")),
+    responses((status = 200, description = "The run, once it has ended or waits", body = Run)))]
+pub(super) async fn start_run(
+    access: Access,
+    headers: HeaderMap,
+    Body(new): Body<NewRun>,
+) -> Result<Json<Run>, ApiError> {
+    access.identity.require(Role::Caller)?;
+    let runtime = &access.app.runtime;
+    let needed = |message| {
+        ApiError::new(StatusCode::BAD_REQUEST, "agent_needed", message).with_param("agent")
+    };
+    let agent =
+        match (new.agent, &runtime.agents().map(|agent| agent.name()).collect::<Vec<_>>()[..]) {
+            (Some(agent), _) => agent,
+            (None, [only]) => (*only).to_owned(),
+            (None, []) => {
+                return Err(needed("this server has no agent".to_owned()));
+            }
+            (None, all) => {
+                return Err(needed(format!("name one of the agents: {}", all.join(", "))));
+            }
+        };
+    let tools = new.tools.into_iter().enumerate();
+    let tools = tools.map(|(n, tool)| {
+        client_tool(&format!("tools[{n}]"), tool.name, tool.description, tool.parameters)
+    });
+    let mut request = runtime.run_with_history(&agent, [Message::User(new.input.into())]);
+    request = request.client_tools(tools.collect::<Result<Vec<_>, _>>()?);
+    request = new.instructions.into_iter().fold(request, RunRequest::instructions);
+    if let Some(after) = new.after {
+        request = request.after(access.run_record(after).await?.id());
+    }
+    let context =
+        Carried { context: new.context, secrets: new.secrets }.for_start(&access, &headers);
+    let (run, notices) =
+        runs::start(&access.app, request, context, idempotency_key(&headers)?).await?;
+    if !new.background {
+        until_rest(&access, run, notices).await?;
+    }
+    get_run(access, Id(run)).await
+}
+
+async fn until_rest(
+    access: &Access,
+    run: RunId,
+    mut notices: Option<Notices>,
+) -> Result<(), ApiError> {
+    let mut trail = access.trail(run).await?;
+    loop {
+        if notices.is_none() {
+            trail.load().await?;
+            trail.catch_up()?;
+            if trail.is_at_rest() {
+                return Ok(access.app.ledger().store().sync().await?);
+            }
+        }
+        if let Notice::Failed(error) = runs::news(&access.app, &trail, &mut notices).await? {
+            return Err(runs::interrupted(run, error));
+        }
+    }
+}
+
+/// Resume a run
+///
+/// The server resumes its runs by itself. Use this to wait for one, or to give it values or secrets.
+#[utoipa::path(post, path = "/v1/runs/{id}/resume", tag = "runs", params(("id" = String, Path)), request_body = Carried,
+    responses((status = 200, description = "The run, once it has ended or waits", body = Run)))]
+pub(super) async fn resume_run(
+    access: Access,
+    Id(id): Id<RunId>,
+    headers: HeaderMap,
+    Body(carried): Body<Carried>,
+) -> Result<Json<Run>, ApiError> {
+    let (app, run) = (&access.app, access.run_record(id).await?);
+    access.may_steer(run.principal())?;
+    if run.owner() != app.runtime.owner() {
+        return Err(RunError::OtherOwner(run.owner().to_owned()).into());
+    }
+    // With nothing to give, it is enough to follow a driver that has the run already.
+    let claim =
+        if carried.is_empty() { Claim::or_later(app, id) } else { Some(Claim::new(app, id)) };
+    let context = carried.for_resume(&access, &headers, id).await?;
+    let notices = match claim {
+        Some(claim) => runs::resume(claim, app.runner.admit()?, context),
+        None => None,
+    };
+    until_rest(&access, id, notices).await?;
+    get_run(access, Id(id)).await
+}
+
+/// Cancel a run
+#[utoipa::path(post, path = "/v1/runs/{id}/cancel", tag = "runs", params(("id" = String, Path)),
+    responses((status = 200, description = "The run, which is `running` until its running calls have stopped", body = Run)))]
+pub(super) async fn cancel_run(access: Access, Id(id): Id<RunId>) -> Result<Json<Run>, ApiError> {
+    Ok(shown(&access, &access.cancel(id).await?))
+}
+
+/// Read a run
+#[utoipa::path(get, path = "/v1/runs/{id}", tag = "runs", params(("id" = String, Path)),
+    responses((status = 200, description = "The run", body = Run)))]
+pub(super) async fn get_run(access: Access, Id(id): Id<RunId>) -> Result<Json<Run>, ApiError> {
+    Ok(shown(&access, &access.run(id).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RunParams {
+    /// Any of these states.
+    #[serde(default, deserialize_with = "names")]
+    #[param(value_type = Option<Vec<shapes::RunState>>, explode = false, min_items = 1)]
+    state: Vec<RunState>,
+    agent: Option<String>,
+    /// The application or config that started the run.
+    owner: Option<String>,
+    user: Option<String>,
+    tenant: Option<String>,
+    /// The last eight characters of the run's id.
+    short_id: Option<String>,
+    /// Started at or after this time.
+    #[param(value_type = Option<String>, format = DateTime)]
+    since: Option<Timestamp>,
+    /// Started before this time.
+    #[param(value_type = Option<String>, format = DateTime)]
+    until: Option<Timestamp>,
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>)]
+    after: Option<RunId>,
+    #[param(inline)]
+    order: Option<Order>,
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<usize>,
+}
+
+/// List runs
+#[utoipa::path(get, path = "/v1/runs", tag = "runs", params(RunParams),
+    responses((status = 200, description = "The runs that match, oldest first", body = Page<shapes::RunRecord>)))]
+pub(super) async fn list_runs(
+    access: Access,
+    Query(params): Query<RunParams>,
+) -> Result<Json<Page<RunRecord>>, ApiError> {
+    let size = page_size(params.limit)?;
+    let query = params.agent.iter().fold(common_filters!(RunQuery::new(), params), RunQuery::agent);
+    let runs = access.runs(query.limit(size + 1)).await?;
+    Ok(Json(Page::cut(runs, size, |run| run.id().to_string(), |run| run)))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Prune {
+    /// Runs that ended before this time are deleted.
+    #[schema(value_type = String, format = DateTime)]
+    before: Timestamp,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Pruned {
+    runs: u64,
+}
+
+/// Delete old runs
+///
+/// This reaches every tenant, and so takes an admin of them all.
+#[utoipa::path(post, path = "/v1/prune", tag = "runs", request_body = Prune,
+    responses((status = 200, description = "How many were deleted", body = Pruned)))]
+pub(super) async fn prune_runs(
+    access: Access,
+    Body(prune): Body<Prune>,
+) -> Result<Json<Pruned>, ApiError> {
+    if !(access.identity.has(Role::Admin) && access.identity.all_tenants) {
+        return Err(ApiError::forbidden("that needs the admin role in every tenant"));
+    }
+    Ok(Json(Pruned { runs: access.app.ledger().prune(prune.before).await? }))
+}

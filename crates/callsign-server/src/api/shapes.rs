@@ -1,0 +1,220 @@
+//! The JSON of the library's records, described for the OpenAPI document. Nothing makes these
+//! types: tests check real replies against the document.
+
+#![allow(dead_code, reason = "only their schemas are used")]
+
+use utoipa::ToSchema;
+
+type Object = std::collections::HashMap<String, serde_json::Value>;
+
+#[derive(ToSchema)]
+pub(crate) struct Principal {
+    user: Option<String>,
+    tenant: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "snake_case")]
+pub(crate) enum CallState {
+    Requested,
+    Waiting,
+    Ready,
+    Running,
+    Completed,
+    Failed,
+    Denied,
+    Cancelled,
+    Expired,
+    Unknown,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "snake_case")]
+pub(crate) enum RunState {
+    Running,
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "snake_case")]
+pub(crate) enum WaitKind {
+    Approval,
+    Result,
+    Credential,
+}
+
+#[derive(ToSchema, serde::Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Content {
+    Text {
+        text: String,
+    },
+    Json {
+        json: serde_json::Value,
+    },
+    /// `data` is in base 64.
+    Image {
+        media_type: String,
+        data: String,
+    },
+}
+
+/// Text, or parts.
+#[derive(ToSchema, serde::Serialize)]
+#[serde(untagged)]
+pub(crate) enum Parts {
+    Text(String),
+    Parts(Vec<Content>),
+}
+
+#[derive(ToSchema)]
+pub(crate) struct Output {
+    /// What the model is told.
+    content: Vec<Content>,
+    /// What only the application is told.
+    metadata: Object,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct Wait {
+    id: String,
+    kind: WaitKind,
+    /// Why the call waits.
+    metadata: Option<Object>,
+    #[schema(format = DateTime)]
+    since: String,
+    #[schema(format = DateTime)]
+    expires_at: Option<String>,
+    /// Whose credential is needed.
+    audience: Option<String>,
+    /// `users` who alone may decide, and whether the `caller` may too.
+    approvers: Option<Object>,
+    /// The tool as it was when approval was asked.
+    definition: Option<Object>,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct Answer {
+    /// `approved`, `denied`, `completed`, `failed` or `connected`.
+    decision: String,
+    by: Option<String>,
+    #[schema(format = DateTime)]
+    at: String,
+    reason: Option<String>,
+    /// The arguments, if the approver edited them.
+    arguments: Option<Object>,
+    metadata: Option<Object>,
+    output: Option<Output>,
+    wait: Option<Wait>,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct CallRecord {
+    /// Callsign's own id.
+    id: String,
+    /// The provider's id, verbatim. It may be empty or repeated.
+    provider_call_id: Option<String>,
+    run_id: String,
+    parent_call_id: Option<String>,
+    trace_id: String,
+    owner: String,
+    agent_path: Vec<String>,
+    tool: String,
+    /// The name that the model used.
+    called_as: String,
+    /// What runs.
+    arguments: Option<Object>,
+    /// The model's text.
+    raw_arguments: String,
+    principal: Principal,
+    state: CallState,
+    waiting: Option<Wait>,
+    /// The latest approval or denial.
+    verdict: Option<Answer>,
+    answers: Vec<Answer>,
+    output: Option<Output>,
+    /// What the model got instead, if the output was over the result budget.
+    preview: Option<Vec<Content>>,
+    /// The `kind` and `detail` of a failure.
+    error: Option<Object>,
+    attempts: u32,
+    #[schema(format = DateTime)]
+    requested_at: String,
+    #[schema(format = DateTime)]
+    started_at: Option<String>,
+    #[schema(format = DateTime)]
+    ended_at: Option<String>,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct Usage {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_tokens: u64,
+    cache_write_tokens: u64,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct RunRecord {
+    run_id: String,
+    state: RunState,
+    /// The answer: text, or a value that fits the agent's output schema.
+    output: serde_json::Value,
+    /// The `kind` and `message` of a failure.
+    error: Option<Object>,
+    /// Whether the run has work that waits for nobody.
+    resumable: bool,
+    owner: String,
+    agent: Option<String>,
+    principal: Principal,
+    trace_id: String,
+    predecessor: Option<String>,
+    usage: Usage,
+    #[schema(format = DateTime)]
+    started_at: String,
+    #[schema(format = DateTime)]
+    ended_at: Option<String>,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct ModelStep {
+    agent_path: Vec<String>,
+    parent_call_id: Option<String>,
+    model: String,
+    text: String,
+    call_ids: Vec<String>,
+    usage: Usage,
+    finish_reason: String,
+    #[schema(format = DateTime)]
+    started_at: String,
+    #[schema(format = DateTime)]
+    ended_at: String,
+}
+
+/// A standing approval for one tool and user.
+#[derive(ToSchema)]
+pub(crate) struct Grant {
+    /// The id of the call with which it was given.
+    id: String,
+    owner: String,
+    principal: Principal,
+    tool: String,
+    by: Option<String>,
+    #[schema(format = DateTime)]
+    granted_at: String,
+    #[schema(format = DateTime)]
+    expires_at: String,
+}
+
+#[derive(ToSchema)]
+pub(crate) struct ToolStats {
+    tool: String,
+    calls: u64,
+    /// How many calls are in each state.
+    states: std::collections::HashMap<String, u64>,
+    median_ms: Option<f64>,
+    p95_ms: Option<f64>,
+}

@@ -1,0 +1,129 @@
+//! What several routes send and take.
+
+use callsign::{CallRecord, Content, Json, WaitKind};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use super::shapes;
+use crate::app::{App, page};
+use crate::error::ApiError;
+
+const DEFAULT_PAGE: usize = 100;
+const MAX_PAGE: usize = 1000;
+
+/// A call.
+#[derive(Clone, Serialize, ToSchema)]
+pub(crate) struct Call {
+    #[serde(flatten)]
+    #[schema(value_type = shapes::CallRecord)]
+    record: CallRecord,
+    /// The page on which to decide the call, while it waits for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval_url: Option<String>,
+    /// The page on which the call's own user connects their account, while it waits for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connect_url: Option<String>,
+}
+
+impl Call {
+    pub(crate) fn new(app: &App, record: CallRecord) -> Self {
+        Self {
+            approval_url: page(&app.url, &record, WaitKind::Approval),
+            connect_url: page(&app.url, &record, WaitKind::Credential),
+            record,
+        }
+    }
+
+    pub(crate) fn all<'a>(
+        app: &App,
+        records: impl IntoIterator<Item = &'a CallRecord>,
+    ) -> Vec<Self> {
+        records.into_iter().map(|record| Self::new(app, record.clone())).collect()
+    }
+}
+
+/// One page of a list.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Page<T> {
+    data: Vec<T>,
+    /// What to send as `after` for the next page, if there is one.
+    next: Option<String>,
+}
+
+impl<T> Page<T> {
+    pub(crate) fn whole(data: Vec<T>) -> Self {
+        Self { data, next: None }
+    }
+
+    /// The first `size` of the items, of which one more was asked for.
+    pub(crate) fn cut<R>(
+        mut found: Vec<R>,
+        size: usize,
+        id: impl Fn(&R) -> String,
+        show: impl Fn(R) -> T,
+    ) -> Self {
+        let more = found.len() > size;
+        found.truncate(size);
+        Self {
+            next: found.last().filter(|_| more).map(id),
+            data: found.into_iter().map(show).collect(),
+        }
+    }
+}
+
+pub(crate) fn page_size(limit: Option<usize>) -> Result<usize, ApiError> {
+    match limit.unwrap_or(DEFAULT_PAGE) {
+        size @ 1..=MAX_PAGE => Ok(size),
+        _ => Err(ApiError::invalid(format!("`limit` is from 1 to {MAX_PAGE}")).with_param("limit")),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    Asc,
+    Desc,
+}
+
+/// Reads text, or a list of parts.
+pub(crate) fn parts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Content>, D::Error> {
+    let json = Json::deserialize(deserializer)?;
+    let text = json.read::<String>().map(|text| vec![text.into()]);
+    text.or_else(|_| json.read()).map_err(|error| {
+        serde::de::Error::custom(format!("expected text or a list of parts: {error}"))
+    })
+}
+
+/// Reads names that have commas between them.
+pub(crate) fn names<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: std::str::FromStr<Err: std::fmt::Display>,
+{
+    String::deserialize(deserializer)?
+        .split(',')
+        .map(|name| name.parse().map_err(serde::de::Error::custom))
+        .collect()
+}
+
+/// Applies the parameters that lists of calls and of runs share.
+macro_rules! common_filters {
+    ($query:expr, $params:expr) => {{
+        let (mut query, params) = ($query, &$params);
+        query = params.state.iter().fold(query, |query, &state| query.state(state));
+        query = params.owner.iter().fold(query, |query, owner| query.owner(owner));
+        query = params.user.iter().fold(query, |query, user| query.user(user));
+        query = params.tenant.iter().fold(query, |query, tenant| query.tenant(Some(tenant)));
+        query = params.short_id.iter().fold(query, |query, short| query.short_id(short));
+        query = params.since.iter().fold(query, |query, &since| query.since(since));
+        query = params.until.iter().fold(query, |query, &until| query.until(until));
+        query = params.after.iter().fold(query, |query, &after| query.after(after));
+        if params.order == Some($crate::api::views::Order::Desc) {
+            query.newest_first()
+        } else {
+            query
+        }
+    }};
+}
+
+pub(crate) use common_filters;

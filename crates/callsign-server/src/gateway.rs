@@ -1,0 +1,40 @@
+//! The MCP gateway, behind the server's sign-in.
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header;
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use callsign::Context;
+use callsign_mcp::Gateway;
+use tower_http::limit::RequestBodyLimitLayer;
+
+use crate::app::{App, page};
+use crate::error::ApiError;
+use crate::{Role, auth};
+
+pub(crate) fn routes(app: &App, gateway: &Gateway) -> Router<App> {
+    let origin = app.url.clone();
+    gateway.link_with(move |call| page(&origin, call, call.waiting()?.kind()));
+    let limited = gateway
+        .router()
+        .route_layer(RequestBodyLimitLayer::new(app.config.limits.body_bytes.get()));
+    limited.route_layer(middleware::from_fn_with_state(app.clone(), sign_in))
+}
+
+async fn sign_in(
+    State(app): State<App>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let (mut parts, body) = request.into_parts();
+    if parts.headers.get(header::ORIGIN).is_some_and(|origin| *origin != *app.url) {
+        return Err(ApiError::forbidden("pages of other origins may not use the gateway"));
+    }
+    let identity = auth::authenticate(&app, &parts).await?;
+    identity.require(Role::Caller)?;
+    parts.extensions.insert(
+        Context::new().with_principal(identity.principal()).with_dependency(app.addresses.clone()),
+    );
+    Ok(next.run(Request::from_parts(parts, body)).await)
+}

@@ -1,0 +1,52 @@
+//! How often each token, key or user may ask.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::auth::{Identity, Source};
+use crate::error::ApiError;
+
+const WINDOW: Duration = Duration::from_secs(60);
+
+/// A token bucket for each requester, kept as the time at which it will be full again.
+pub(crate) struct Rate {
+    cost: Duration,
+    full_at: Mutex<HashMap<String, Instant>>,
+}
+
+impl Rate {
+    pub(crate) fn per_minute(requests: NonZeroU32) -> Self {
+        Self { cost: WINDOW / requests.get(), full_at: Mutex::default() }
+    }
+
+    /// Counts a request.
+    pub(crate) fn admit(&self, identity: &Identity) -> Result<(), ApiError> {
+        let requester = match &identity.source {
+            Source::Token(_) => String::new(),
+            Source::Key(id) => id.clone(),
+            Source::Oidc => identity.principal().key(),
+        };
+        let (now, mut buckets) = (Instant::now(), self.full_at.lock());
+        let full_at = buckets.entry(requester).or_insert(now);
+        let next = (*full_at).max(now) + self.cost;
+        let early = (next - now).saturating_sub(WINDOW);
+        if !early.is_zero() {
+            return Err(ApiError::too_many(
+                "rate_limit_exceeded",
+                "too many requests",
+                early.as_secs() + 1,
+            ));
+        }
+        *full_at = next;
+        Ok(())
+    }
+
+    /// Drops the buckets that are full.
+    pub(crate) fn forget(&self, now: Instant) {
+        self.full_at.lock().retain(|_, full_at| *full_at > now);
+    }
+}

@@ -1,0 +1,276 @@
+//! Works out whether a request starts a run or goes on with one, and does it.
+
+use axum::http::HeaderMap;
+use callsign::ledger::AnswerError;
+use callsign::{CallId, CallRecord, RunError, RunRequest, ToolDefinition, WaitId, WaitKind};
+
+use super::history;
+use super::id::{ResponseId, read_approval_id};
+use super::input::{self, Input};
+use super::request::NewResponse;
+use crate::access::Access;
+use crate::api::extract::{Carried, idempotency_key};
+use crate::error::ApiError;
+use crate::runs::{self, Claim, Notices, Trail};
+
+/// A response that is under way.
+pub(super) type Begun = (ResponseId, Option<Notices>);
+
+/// A request, read and checked.
+pub(super) struct Plan<'a> {
+    access: &'a Access,
+    headers: &'a HeaderMap,
+    model: Option<String>,
+    instructions: Option<String>,
+    tools: Vec<ToolDefinition>,
+    carried: Carried,
+    items: Vec<Input>,
+}
+
+/// The call that an item answers, and the wait if it names one.
+fn target(item: &Input) -> Option<(CallId, Option<WaitId>)> {
+    match item {
+        Input::Output { call_id, .. } => Some((call_id.parse().ok()?, None)),
+        Input::Verdict { request_id, .. } => {
+            read_approval_id(request_id).map(|(call, wait)| (call, Some(wait)))
+        }
+        _ => None,
+    }
+}
+
+fn is_answer(item: &Input) -> bool {
+    matches!(item, Input::Output { .. } | Input::Verdict { .. })
+}
+
+/// Whether the call waits for the answer that [`target`] gave `wait` for.
+fn awaits(call: Option<&CallRecord>, wait: Option<WaitId>) -> bool {
+    let current = call.and_then(CallRecord::waiting);
+    current.is_some_and(|current| {
+        wait.map_or(current.kind() == WaitKind::Result, |wait| wait == current.id())
+    })
+}
+
+fn calls_wait() -> ApiError {
+    let message = "calls are waiting: send their outputs and approvals alone, or cancel the response, before a new message";
+    ApiError::conflict("unfinished", message).with_param("input")
+}
+
+fn stray(item: &Input) -> ApiError {
+    let message = match item {
+        Input::Verdict { request_id, .. } => {
+            format!("no approval request of this conversation has the id {request_id:?}")
+        }
+        Input::Output { call_id, .. } => {
+            format!("no function call of this conversation has the id {call_id:?}")
+        }
+        _ => {
+            "`input` must end with a user's message, a function's output or an approval".to_owned()
+        }
+    };
+    ApiError::invalid(message).with_param("input")
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(
+        access: &'a Access,
+        headers: &'a HeaderMap,
+        new: &mut NewResponse,
+    ) -> Result<Self, ApiError> {
+        let items = input::read(new.input.take().as_ref())?;
+        let instructions = history::instructions(new.instructions.as_deref(), &items);
+        let (tools, carried) = (new.take_tools()?, std::mem::take(&mut new.callsign));
+        Ok(Self { access, headers, model: new.model.take(), instructions, tools, carried, items })
+    }
+
+    /// Whether the request has nothing to say, and only asks what a run does next.
+    pub(super) fn only_follows(&self) -> bool {
+        self.items.iter().all(|item| matches!(item, Input::Instructions(_)))
+    }
+
+    pub(super) async fn begin(self, previous: Option<ResponseId>) -> Result<Begun, ApiError> {
+        let Some(previous) = previous else {
+            return match self.answered_run().await? {
+                Some(trail) => self.go_on(trail).await,
+                None => self.start(None).await,
+            };
+        };
+        let mut trail = super::trail(self.access, previous).await?;
+        if !trail.advance_until(|trail| previous.ends_at(trail))? {
+            return Err(ApiError::conflict("in_progress", format!("{previous} has not ended"))
+                .with_param("previous_response_id"));
+        }
+        if !self.items.iter().any(|item| matches!(item, Input::User(_))) {
+            return self.go_on(trail).await;
+        }
+        trail.catch_up()?;
+        if !trail.machine.record().state().is_outcome() {
+            return Err(calls_wait());
+        }
+        self.start(Some(&trail)).await
+    }
+
+    /// For a client that sends the whole conversation each time: the run whose call its last item
+    /// answers, at the point where that was asked.
+    async fn answered_run(&self) -> Result<Option<Trail>, ApiError> {
+        let latest = self
+            .items
+            .iter()
+            .rposition(is_answer)
+            .map(|place| (&self.items[place], place + 1 == self.items.len()));
+        let Some((item, is_last)) = latest else { return Ok(None) };
+        let Some((id, wait)) = target(item) else { return Ok(None) };
+        let call = self.access.app.ledger().call(id).await?;
+        let Some(call) = call.filter(|call| self.access.identity.sees(call.principal())) else {
+            return Ok(None);
+        };
+        if !is_last {
+            return if awaits(Some(&call), wait) { Err(calls_wait()) } else { Ok(None) };
+        }
+        let mut trail = self.access.trail(call.run_id()).await?;
+        if !trail
+            .advance_until(|trail| awaits(trail.machine.call(id), wait) && trail.is_at_rest())?
+        {
+            return Err(stray(item));
+        }
+        let is_message = |item: &Input| matches!(item, Input::User(_));
+        if self.items.iter().rfind(|item| !is_answer(item)).is_some_and(is_message) {
+            return Err(calls_wait());
+        }
+        Ok(Some(trail))
+    }
+
+    async fn start(self, previous: Option<&Trail>) -> Result<Begun, ApiError> {
+        let Self { access, headers, model, instructions, tools, carried, items } = self;
+        let agent =
+            model.as_deref().or(previous.and_then(|previous| previous.start.agent.as_deref()));
+        let agent = agent
+            .ok_or_else(|| ApiError::invalid("`model` must name an agent").with_param("model"))?;
+        super::models::find(&access.app, agent)?;
+        match items.iter().rfind(|item| !matches!(item, Input::Instructions(_))) {
+            Some(Input::User(_) | Input::Output { .. }) => {}
+            last => return Err(stray(last.unwrap_or(&Input::Echo))),
+        }
+        let mut request = access
+            .app
+            .runtime
+            .run_with_history(agent, history::messages(items)?)
+            .client_tools(tools);
+        request = instructions.into_iter().fold(request, RunRequest::instructions);
+        request = previous
+            .map(|previous| previous.machine.record().id())
+            .into_iter()
+            .fold(request, RunRequest::after);
+        let context = carried.for_start(access, headers);
+        let (run, notices) =
+            runs::start(&access.app, request, context, idempotency_key(headers)?).await?;
+        Ok((ResponseId::first(run), notices))
+    }
+
+    /// Refuses what would change a run that is under way.
+    fn check_unchanged(&self, trail: &Trail) -> Result<(), ApiError> {
+        let start = &trail.start;
+        let same = |a: &ToolDefinition, b: &ToolDefinition| {
+            a.name() == b.name() && a.input_schema() == b.input_schema()
+        };
+        let changed = [
+            (
+                "model",
+                self.model.as_deref().is_some_and(|model| Some(model) != start.agent.as_deref()),
+            ),
+            (
+                "tools",
+                !self.tools.iter().all(|tool| start.client_tools.iter().any(|old| same(tool, old))),
+            ),
+        ];
+        let Some((param, _)) = changed.into_iter().find(|&(_, changed)| changed) else {
+            return Ok(());
+        };
+        Err(ApiError::unsupported(
+            param,
+            format!(
+                "`{param}` cannot change before the next user's message: send the same, or leave it out"
+            ),
+        ))
+    }
+
+    /// Records the request's answers and resumes the run. The response begins where the trail is.
+    async fn go_on(self, mut trail: Trail) -> Result<Begun, ApiError> {
+        let (access, app, record, from) =
+            (self.access, &self.access.app, trail.machine.record(), trail.position());
+        access.may_steer(record.principal())?;
+        if record.owner() != app.runtime.owner() {
+            return Err(RunError::OtherOwner(record.owner().to_owned()).into());
+        }
+        self.check_unchanged(&trail)?;
+
+        trail.catch_up()?;
+        let answers = fresh_answers(self.items, &trail)?;
+        if answers.is_empty() {
+            check_can_follow(&trail, from)?;
+        }
+        for (item, call, wait) in &answers {
+            let call = trail.machine.call(*call).ok_or(AnswerError::UnknownCall(*call))?;
+            match item {
+                Input::Verdict { .. } => access.wait_to_decide(call, *wait).map(drop)?,
+                _ => access.may_complete(call).await?,
+            }
+        }
+
+        let (slot, claim) = (app.runner.admit()?, Claim::new(app, record.id()));
+        let context = self.carried.for_resume(access, self.headers, record.id()).await?;
+        if let Some(new) = self.instructions.filter(|new| Some(new) != trail.instructions.as_ref())
+        {
+            runs::instruct(&claim, &new, &context).await?;
+        }
+        let only_follows = answers.is_empty();
+        for (item, call, wait) in answers {
+            match item {
+                Input::Verdict { answer, .. } => _ = access.decide(call, wait, answer).await?,
+                Input::Output { result, .. } => _ = access.complete(call, wait, result).await?,
+                _ => {}
+            }
+        }
+        trail.load().await?;
+        // With nothing to say and nothing new to tell, the response waits for someone else's answer.
+        let mark = if only_follows { trail.end().max(from + 1) } else { trail.end() };
+        Ok((ResponseId { run: record.id(), from, mark }, runs::resume(claim, slot, context)))
+    }
+}
+
+type Answers = Vec<(Input, CallId, Option<WaitId>)>;
+
+/// The answers with which the input ends, and any earlier ones for which calls still wait.
+fn fresh_answers(items: Vec<Input>, trail: &Trail) -> Result<Answers, ApiError> {
+    let tail = items.iter().rposition(|item| !is_answer(item)).map_or(0, |place| place + 1);
+    let mut answers = Vec::new();
+    for (place, item) in items.into_iter().enumerate() {
+        match target(&item).filter(|&(call, _)| trail.machine.call(call).is_some()) {
+            Some((call, wait)) if place >= tail || awaits(trail.machine.call(call), wait) => {
+                answers.push((item, call, wait))
+            }
+            None if place >= tail => return Err(stray(&item)),
+            _ => {}
+        }
+    }
+    Ok(answers)
+}
+
+/// Refuses to wait for what will never come.
+fn check_can_follow(trail: &Trail, from: u64) -> Result<(), ApiError> {
+    if trail.position() > from {
+        return Ok(());
+    }
+    let owed = trail
+        .machine
+        .calls()
+        .iter()
+        .find(|call| trail.is_client_tool(call) && awaits(Some(call), None));
+    match owed {
+        Some(call) => {
+            Err(ApiError::invalid(format!("the function call {} has no output", call.id()))
+                .with_param("input"))
+        }
+        None if trail.machine.record().state().is_outcome() => Err(stray(&Input::Echo)),
+        None => Ok(()),
+    }
+}
