@@ -19,17 +19,23 @@ import pytest
 import typing_extensions as te
 from google.genai import types as genai
 
-LOG = [json.loads(line) for line in set(Path(os.environ["CALLSIGN_WIRE_LOG"]).read_text().splitlines())]
+LOG = [
+    json.loads(line) for line in set(Path(os.environ["CALLSIGN_WIRE_LOG"]).read_text().splitlines())
+]
 
 
 def documents(kind, place):
-    found = [json.loads(entry["text"]) for entry in LOG if entry["kind"] == kind and place in entry["place"] and entry["text"]]
+    found = [
+        json.loads(entry["text"])
+        for entry in LOG
+        if entry["kind"] == kind and place in entry["place"] and entry["text"]
+    ]
     assert len(found) >= 5
     return found
 
 
 def mismatch(value, wanted):
-    """Why a value is not of a type. Unlike pydantic, it refuses unknown keys and reads iterables."""
+    """Why a value is not of a type. Unlike pydantic, it refuses unknown keys at any depth."""
     origin, arguments = te.get_origin(wanted), te.get_args(wanted)
     if origin in (te.Required, te.NotRequired, te.Annotated):
         return mismatch(value, arguments[0])
@@ -43,8 +49,12 @@ def mismatch(value, wanted):
         required = {key for key, field in fields.items() if te.get_origin(field) is te.Required}
         if odd := (value.keys() - fields.keys()) | (required - value.keys()):
             return f"{wanted.__name__} differs in {odd}"
-        return next((f"{key}/{why}" for key in value if (why := mismatch(value[key], fields[key]))), None)
-    if origin in (list, collections.abc.Iterable, collections.abc.Sequence) and isinstance(value, list):
+        return next(
+            (f"{key}/{why}" for key in value if (why := mismatch(value[key], fields[key]))), None
+        )
+    if origin in (list, collections.abc.Iterable, collections.abc.Sequence) and isinstance(
+        value, list
+    ):
         return next((f"*/{why}" for item in value if (why := mismatch(item, arguments[0]))), None)
     fits = wanted in (object, typing.Any, type(value)) or origin is dict and isinstance(value, dict)
     return not fits and f"{value!r} is not {wanted}"
@@ -70,7 +80,9 @@ def test_requests(path):
         assert not mismatch(body, REQUESTS[path])
 
 
-@pytest.mark.parametrize("message", [{"role": "tool", "content": ""}, {"role": "user", "content": "", "made_up": 1}])
+@pytest.mark.parametrize(
+    "message", [{"role": "tool", "content": ""}, {"role": "user", "content": "", "made_up": 1}]
+)
 def test_the_check_can_fail(message):
     assert mismatch({"model": "m", "messages": [message]}, REQUESTS["/chat/completions"])
 

@@ -64,7 +64,7 @@ pub(crate) struct Set {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Owner {
-    /// Whose secret, as in `run --user`
+    /// Whose secret [default: this account's name; for a list, everyone's]
     #[arg(long)]
     user: Option<String>,
     /// The user's tenant
@@ -73,18 +73,18 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    /// The principal, if one is named.
-    fn named(&self) -> Option<Principal> {
-        let user = self.user.as_ref().map(Principal::new);
-        match &self.tenant {
-            Some(tenant) => Some(user.unwrap_or_default().with_tenant(tenant)),
-            None => user,
-        }
+    fn is_named(&self) -> bool {
+        self.user.is_some() || self.tenant.is_some()
+    }
+
+    fn principal(&self) -> Principal {
+        let user = Principal::new(self.user.clone().unwrap_or_else(system::os_user));
+        self.tenant.iter().fold(user, Principal::with_tenant)
     }
 
     /// Whose secret is meant, or `None` for the shared one.
     fn of(&self, audience: &str, vault: &Vault) -> Option<Principal> {
-        self.named().or_else(|| (!vault.is_shared(audience)).then(Principal::default))
+        (self.is_named() || !vault.is_shared(audience)).then(|| self.principal())
     }
 }
 
@@ -164,7 +164,7 @@ impl Set {
 }
 
 async fn list(app: &App, vault: &Vault, owner: &Owner) -> Result<()> {
-    let entries = vault.list(owner.named().as_ref()).await?;
+    let entries = vault.list(owner.is_named().then(|| owner.principal()).as_ref()).await?;
     if app.out.is_json() {
         return entries.iter().try_for_each(|entry| app.out.json(entry));
     }

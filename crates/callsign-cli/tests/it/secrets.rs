@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use serde_json::json;
 
-use crate::support::{Project, Ran};
+use crate::support::{Mock, Project, Ran};
 
 const TOKEN: &str = "token-0123456789";
 const CREDENTIALS: &str = "[credentials.weather]\nshared = true\n\
@@ -89,4 +89,42 @@ fn the_key_comes_from_the_variable_or_the_file_that_the_config_names() {
     };
     with_key(&("A".repeat(43) + "=")).exits(1).says("is not the one");
     with_key(&key).exits(0);
+}
+
+#[test]
+fn a_call_waits_for_its_users_secret_which_then_reaches_only_its_upstream() {
+    let mock = Mock::start();
+    let project = Project::new(
+        &mock.config().replace("trust_annotations", "credential = 'crm'\ntrust_annotations"),
+    );
+    let bearers = || {
+        let calls =
+            mock.seen("/mcp").into_iter().filter(|seen| seen.body["method"] == "tools/call");
+        Vec::from_iter(calls.map(|seen| seen.headers["authorization"].clone()))
+    };
+    mock.call(&[("call-1", "write", "{}")]);
+    let run = project.run(&["run", "Hi", "--user", "ada", "--json"]).exits(3).object();
+    let (id, call) = (run["run_id"].as_str().unwrap(), &run["waiting"][0]);
+    assert_eq!(call["waiting"]["kind"], "credential");
+    assert_eq!(call["waiting"]["metadata"], json!({"audience": "crm", "user": "ada"}));
+
+    set(&project, "token-of-bob", &["crm", "--user", "bob"]).exits(0);
+    project.run(&["resume", id]).exits(3);
+    let stored = set(&project, format!("\u{feff}{TOKEN}\r\n"), &["crm", "--user", "ada", "--json"]);
+    assert_eq!(stored.exits(0).object()["ready"], json!([call["id"]]));
+    mock.say(&format!("The token is {TOKEN}."));
+    let resumed = project.run(&["resume", id]).exits(0);
+    assert_eq!(bearers(), [format!("Bearer {TOKEN}")]);
+    assert!(!format!("{resumed:?}{:?}", mock.seen("/v1/chat/completions")).contains(TOKEN));
+    assert_not_on_disk(&project, TOKEN);
+
+    // Both commands take the same user when none is named, and a run's own secret comes first.
+    set(&project, "token-of-this-account", &["crm"]).exits(0);
+    for extra in [&[][..], &["--secret", "crm=KEY"]] {
+        mock.call(&[("call-1", "write", "{}")]);
+        Ran::of(project.command(&["run", "Hi"]).args(extra).env("KEY", "token-of-the-run"))
+            .exits(0);
+    }
+    assert_eq!(bearers()[1..], ["Bearer token-of-this-account", "Bearer token-of-the-run"]);
+    assert_not_on_disk(&project, "token-of-");
 }
