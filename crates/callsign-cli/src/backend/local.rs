@@ -184,7 +184,9 @@ impl Backend for Local<'_> {
                 wiring.collect_tasks(runtime, &context).await;
                 match temporal {
                     Some(temporal) => temporal.resume(run, context).await?,
-                    None => relay(runtime.resume(run).context(context).stream(), watch).await?,
+                    None => relay(runtime.resume(run).context(context).stream(), watch)
+                        .await
+                        .map_err(not_resumed)?,
                 }
             }
         };
@@ -201,6 +203,15 @@ impl Backend for Local<'_> {
             runtime.shutdown().await;
             wiring.close().await;
         }
+    }
+}
+
+fn not_resumed(error: RunError) -> Error {
+    match error {
+        RunError::UnknownAgent(_) => {
+            Error::usage(format!("{error}: if the run was started with --model, give that again"))
+        }
+        _ => error.into(),
     }
 }
 

@@ -67,7 +67,9 @@ pub(super) async fn ask(backend: &impl Backend, call: &CallRecord) -> Result<Ste
 
 /// `None` at the end of input.
 async fn choose(call: &CallRecord) -> Option<Choice> {
-    let question = format!("{} {CHOICES}", style("Approve?").for_stderr().bold());
+    // It names the tool again, since long arguments may have pushed that off the screen.
+    let question = style(format!("Approve {}?", escape::line(call.tool()))).for_stderr().bold();
+    let question = format!("{question} {CHOICES}");
     Some(match read(&question).await?.to_lowercase().as_str() {
         "y" | "yes" => Choice::Answer(Answer::approve()),
         "n" | "no" => match read("  Reason for the model (optional)").await? {

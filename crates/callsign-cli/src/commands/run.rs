@@ -176,12 +176,14 @@ async fn drive(
         driven = &mut driving => return driven,
         signal = signals.next() => signal,
     };
-    if signal == Signal::Interrupt {
-        output::note(
-            style("\nCancelling. Press Ctrl-C again to leave at once.").for_stderr().dim(),
-        );
-        context.cancellation().cancel();
-    }
+    let notice = match signal {
+        Signal::Interrupt => {
+            context.cancellation().cancel();
+            "\nCancelling. Press Ctrl-C again to leave at once."
+        }
+        Signal::Terminate => "Stopping once the running calls have ended.",
+    };
+    output::note(style(notice).for_stderr().dim());
     tokio::select! {
         biased;
         driven = driving => driven,

@@ -53,7 +53,7 @@ async fn list(
                 run.error().map(ToString::to_string).or_else(|| run.text().map(Into::into));
             table.row([
                 (run.id().short(), Style::new().bold()),
-                (format::time(run.started_at()), Style::new().dim()),
+                (format::brief_time(run.started_at()), Style::new().dim()),
                 (run.state().to_string(), view::run_style(run.state())),
                 (run.agent().unwrap_or("-").to_owned(), Style::new()),
                 (run.principal().user().unwrap_or("-").to_owned(), Style::new()),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use callsign::telemetry::AgentDetails;
 use callsign::{AnyTool, Limits, ToolDefinition};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::limits::LimitsSection;
 use super::{Config, Values};
@@ -83,7 +83,7 @@ pub(crate) struct ToolSection {
 impl ToolSection {
     pub(crate) fn build(&self, name: &str) -> AnyTool {
         let schema =
-            self.input_schema.clone().map_or_else(|| json!({"type": "object"}), Value::Object);
+            self.input_schema.as_ref().map_or_else(|| json!({"type": "object"}), Values::to_json);
         AnyTool::deferred(ToolDefinition::new(name, &self.description, schema))
     }
 }

@@ -4,6 +4,7 @@ mod agents;
 mod limits;
 mod rules;
 mod source;
+mod values;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -21,6 +22,7 @@ pub(crate) use self::agents::{AgentSection, MemorySection, TeamKind, TeamSection
 use self::limits::LimitsSection;
 use self::rules::RuleSection;
 use self::source::Source;
+pub(crate) use self::values::Values;
 use crate::commands::{gateway, retrieval, secrets, serve, temporal};
 use crate::error::{Error, Result};
 use crate::system;
@@ -30,9 +32,6 @@ pub(crate) const FILE_NAME: &str = "callsign.toml";
 
 /// The owner of the runs that are started with no config.
 const NO_FILE_OWNER: &str = "callsign";
-
-/// A table whose values go on as JSON.
-type Values = serde_json::Map<String, serde_json::Value>;
 
 /// The whole file. Loading it checks keys and types, and wiring it checks the rest.
 #[derive(Debug, Default, Deserialize)]
@@ -82,6 +81,10 @@ impl Config {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let source = Source::read(path)?;
         let config = Self { source: None, ..source.parse()? };
+        // The one table that takes any key would otherwise swallow it, and every call be allowed.
+        if config.context.0.contains_key("default_action") {
+            return Err(source.fault(&["context", "default_action"], "goes above the first table"));
+        }
         Ok(Self { source: Some(source), ..config })
     }
 
@@ -170,7 +173,7 @@ impl Config {
 
     /// What every run's context holds, beneath its own.
     pub(crate) fn context(&self) -> Context {
-        let values = self.context.iter();
+        let values = self.context.0.iter();
         let context = values
             .fold(Context::new(), |context, (key, value)| context.with_value(key, value.clone()));
         let context =

@@ -54,7 +54,7 @@ impl RuleSection {
 
         let approvers = Approvers::only(self.approvers.iter().flatten());
         let rule = Rule::new(self.action, &self.tools)
-            .with_all_metadata(self.metadata.clone().into_iter().collect())
+            .with_all_metadata(self.metadata.0.clone().into_iter().collect())
             .with_approvers(approvers.with_caller(self.caller_may_approve.unwrap_or(false)));
         let rule = self.reason.iter().fold(rule, Rule::with_reason);
         let rule = self.expiry_seconds.into_iter().map(Into::into).fold(rule, Rule::with_expiry);

@@ -96,11 +96,18 @@ impl Source {
         self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
     }
 
-    /// Names the usual causes of bad syntax that are hard to see.
+    /// Names the usual causes that are hard to see.
     fn hint(&self, offset: usize) -> &'static str {
         let line = self.text.lines().nth(self.line(offset) - 1).unwrap_or_default();
         if DeTable::parse(&self.text).is_ok() {
-            ""
+            let is_top_level = ["default_action", "mask"].iter().any(|key| line.starts_with(key));
+            let is_in_table = self
+                .text
+                .get(..offset)
+                .is_some_and(|above| above.lines().any(|line| line.starts_with('[')));
+            if is_top_level && is_in_table { " (that key goes above the first table)" } else { "" }
+        } else if line.starts_with("```") {
+            " (remove the Markdown fence)"
         } else if line.contains(['“', '”', '‘', '’']) {
             " (the line has curly quotes: use straight ones)"
         } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {

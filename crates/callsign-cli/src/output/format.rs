@@ -10,6 +10,13 @@ pub(crate) fn time(time: Timestamp) -> String {
     zoned.map_or_else(|_| time.to_string(), |zoned| zoned.strftime("%F %T").to_string())
 }
 
+/// A time for a narrow column: today's to the second, and any other with its date, to the minute.
+pub(crate) fn brief_time(at: Timestamp) -> String {
+    let (full, now) = (time(at), time(Timestamp::now()));
+    let today = now.split_inclusive(' ').next().unwrap_or_default();
+    full.strip_prefix(today).or_else(|| Some(full.rsplit_once(':')?.0)).unwrap_or(&full).to_owned()
+}
+
 /// A length of time, to two or three figures.
 pub(crate) fn duration(duration: Duration) -> String {
     let seconds = duration.as_secs();

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use callsign::model::AnyModel;
 use callsign::{Agent, AgentBuilder, LedgerMemory, Team, Tool};
 use callsign_models::{Fallback, HttpModel};
-use serde_json::Value;
+
 use wildmatch::WildMatch;
 
 use super::Wiring;
 use super::patterns::may_match_server;
 use crate::commands::retrieval;
-use crate::config::{AgentSection, MemorySection, TeamKind, TeamSection};
+use crate::config::{AgentSection, MemorySection, TeamKind, TeamSection, Values};
 use crate::error::Result;
 
 /// The agent that `--model` gives to a config that has none.
@@ -112,8 +112,7 @@ impl Workshop<'_> {
         agent = section
             .output_schema
             .iter()
-            .cloned()
-            .map(Value::Object)
+            .map(Values::to_json)
             .fold(agent, AgentBuilder::output_schema);
         for callee in &section.agents {
             agent = agent.tool(self.get(callee, &["agents", name, "agents"])?.as_tool());

@@ -55,6 +55,10 @@ fn a_fault_is_named_with_its_file_line_and_key() {
             format!("{rule}action = 'ask'\nexpiry_seconds = -1"),
             "10: rules[2].expiry_seconds: expected a number",
         ),
+        ("default_action = 'deny'".to_owned(), "goes above the first table"),
+        ("[context]\ndefault_action = 'deny'".to_owned(), "5: context.default_action: goes above"),
+        ("[context]\nmost = inf".to_owned(), "4: context: JSON has no inf"),
+        ("```".to_owned(), "Markdown fence"),
         ("temperature = -1".to_owned(), "4: models.m.temperature: "),
         ("[servers.s]\nargs = []".to_owned(), "4: servers.s: a server needs either"),
         ("base_url = “x”".to_owned(), "4: models.m.base_url: "),
@@ -89,6 +93,15 @@ fn a_config_reads_the_same_however_it_was_saved() {
     let project = Project::empty();
     project.write("callsign.toml", b"\n# caf\xe9\n");
     project.run(&["check"]).exits(2).says("callsign.toml:2: this is not UTF-8");
+}
+
+#[test]
+fn a_date_in_the_config_is_its_text() {
+    let rule = "[[rules]]\ntools = ['t']\nwhen = 'context.freeze.days[0] == \"2030-01-31\"'\naction = 'ask'\n";
+    let project = Project::new(&format!(
+        "{rule}[tools.t]\ndescription = ''\n[context]\nfreeze = {{ days = [2030-01-31] }}\n"
+    ));
+    assert_eq!(project.json(&["check", "--tool", "t"])[0]["action"], "ask");
 }
 
 #[test]

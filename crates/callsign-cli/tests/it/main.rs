@@ -16,6 +16,8 @@ mod retrieval;
 mod run;
 mod secrets;
 mod serve;
+#[cfg(unix)]
+mod signals;
 mod store;
 mod support;
 mod teams;

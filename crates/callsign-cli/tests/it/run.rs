@@ -1,7 +1,5 @@
 //! `run`: its options, its output and how it stops.
 
-use std::process::Stdio;
-
 use serde_json::json;
 
 use crate::support::{ASK, Mock, Project, Ran, short, text};
@@ -40,6 +38,19 @@ fn a_model_can_be_named_with_no_config_and_a_run_continued() {
         .map(|message| message["content"].clone())
         .collect();
     assert_eq!(said, ["First", "Done.", "Second"]);
+}
+
+#[test]
+fn a_model_gets_every_tool_of_a_config_that_has_no_agent() {
+    let mock = Mock::start();
+    let config = mock.config();
+    let project = Project::new(&format!("{}{ASK}", &config[..config.find("[agents").unwrap()]));
+    mock.call(&[("c", "write", "{}")]);
+    let run = project.run(&["run", "Go", "--model", "main", "--json"]).exits(3).object();
+    project.json(&["approve", text(&run, "/waiting/0/id")]);
+    project.run(&["resume", text(&run, "/run_id")]).exits(2).says("--model");
+    project.run(&["resume", text(&run, "/run_id"), "--model", "main"]).exits(0);
+    assert_eq!(mock.tool_calls().len(), 1);
 }
 
 #[test]
@@ -141,54 +152,4 @@ fn context_and_a_secret_reach_the_server_and_the_secret_is_kept_nowhere() {
     for text in kept.chain([format!("{paused:?}{resumed:?}{mistaken:?}{:?}", mock.asked())]) {
         assert!(!text.contains(TOKEN));
     }
-}
-
-/// Starts a run, and signals it while its tool hangs.
-#[cfg(unix)]
-fn signalled(signal: &str) -> (Mock, Project, Ran) {
-    let mock = Mock::start();
-    let project = Project::new(&format!("{}[limits]\ngrace_seconds = 0.1\n", mock.config()));
-    mock.call(&[("c", "write", r#"{"hang":true}"#)]);
-    let child = project
-        .command(&["run", "Go"])
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    mock.await_tool_call();
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", &format!("kill -s {signal} {}", child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
-    let ran = child.wait_with_output().unwrap().into();
-    (mock, project, ran)
-}
-
-#[cfg(unix)]
-#[test]
-fn ctrl_c_cancels_the_run() {
-    let (_mock, project, ran) = signalled("INT");
-    ran.exits(1).says("was cancelled");
-    assert_eq!(project.json(&["runs", "list"])[0]["state"], "cancelled");
-}
-
-#[cfg(unix)]
-#[test]
-fn a_killed_run_resumes_without_repeating_its_call_which_can_be_settled() {
-    let (mock, project, _) = signalled("KILL");
-    let call = project.json(&["calls", "list"]).remove(0);
-    let (id, run) = (text(&call, "/id"), text(&call, "/run_id"));
-    project.run(&["settle", id, "--result", "1"]).exits(1).says("resume or cancel");
-
-    project.run(&["resume", run]).exits(0);
-    assert_eq!(project.json(&["calls", "show", id])[0]["state"], "unknown");
-    let settled = project.json(&["settle", id, "--result", r#""It was written.""#]).remove(0);
-    assert_eq!(
-        json!([settled["state"], settled["output"]["content"][0]["text"]]),
-        json!(["completed", "It was written."])
-    );
-    assert_eq!(mock.tool_calls().len(), 1);
 }

@@ -78,7 +78,7 @@ impl Rows<'_> {
     fn row(&mut self, call: &CallRecord) {
         self.table.row([
             (call.id().short(), Style::new().bold()),
-            (format::time(call.requested_at()), Style::new().dim()),
+            (format::brief_time(call.requested_at()), Style::new().dim()),
             (call.state().to_string(), view::call_style(call.state())),
             (call.tool().to_owned(), Style::new()),
             (call.principal().user().unwrap_or("-").to_owned(), Style::new()),

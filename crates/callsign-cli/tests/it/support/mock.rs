@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 /// At `/v1` a Chat Completions model that gives the queued replies, and then says "Done.". At `/mcp`
-/// the tools `read` (read-only) and `write`, which echo their arguments, or never answer if those have `hang`. It keeps every request.
+/// the tools `read` (read-only) and `write`, which echo their arguments, and if those have `hang` only once released. It keeps every request.
 pub(crate) struct Mock {
     pub(crate) url: String,
     script: Arc<Mutex<Script>>,
@@ -21,6 +21,7 @@ pub(crate) struct Mock {
 struct Script {
     replies: VecDeque<Value>,
     seen: Vec<Seen>,
+    release: Arc<tokio::sync::Notify>,
 }
 
 #[derive(Debug, Clone)]
@@ -87,6 +88,11 @@ impl Mock {
         self.seen("/v1/chat/completions").into_iter().map(|seen| seen.body).collect()
     }
 
+    /// Lets a call that hangs answer.
+    pub(crate) fn release(&self) {
+        self.script.lock().unwrap().release.notify_one();
+    }
+
     /// Returns once a tool has been called.
     pub(crate) fn await_tool_call(&self) {
         let deadline = std::time::Instant::now() + std::time::Duration::from_mins(2);
@@ -117,7 +123,8 @@ async fn answer(
         body: body.clone(),
     });
     if body["params"]["arguments"]["hang"] == true {
-        return std::future::pending().await;
+        let release = script.lock().unwrap().release.clone();
+        release.notified().await;
     }
     let mut script = script.lock().unwrap();
     match uri.path() {
