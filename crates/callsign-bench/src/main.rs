@@ -10,8 +10,7 @@ use std::path::Path;
 use callsign::BoxError;
 use tokio::runtime::Builder;
 
-const USAGE: &str =
-    "usage: callsign-bench memory|sqlite [WORKLOAD] | throughput | fill LEDGER COUNT | open LEDGER";
+const USAGE: &str = "usage: callsign-bench memory|sqlite [WORKLOAD] | tracing | throughput | fill LEDGER COUNT | open LEDGER";
 
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -20,6 +19,7 @@ fn main() -> Result<(), BoxError> {
         [storage @ ("memory" | "sqlite"), ref only @ ..] => {
             one_thread.block_on(workloads::measure(storage, only))
         }
+        ["tracing"] => one_thread.block_on(workloads::measure_tracing()),
         ["throughput"] => {
             Builder::new_multi_thread().enable_all().build()?.block_on(throughput::measure())
         }

@@ -2,7 +2,7 @@
 
 use callsign::model::{Model, ModelError, ModelRequest, ModelResponse, ToolCall};
 use callsign::rules::{Action, Rules};
-use callsign::{Agent, Answer, BoxError, Ledger, Limits, Runtime, tool};
+use callsign::{Agent, Answer, BoxError, Ledger, Limits, Runtime, RuntimeBuilder, tool};
 
 /// The shape of one run, which ends with one more turn: the answer.
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +43,10 @@ impl Script {
     }
 
     pub(crate) fn runtime(self, ledger: Ledger) -> Result<Runtime, BoxError> {
+        Ok(self.builder()?.ledger(ledger).build()?)
+    }
+
+    pub(crate) fn builder(self) -> Result<RuntimeBuilder, BoxError> {
         let agent = Agent::builder("adder", self)
             .tool(add())
             .limits(Limits::new().with_turns(u32::MAX))
@@ -52,7 +56,7 @@ impl Script {
         } else {
             Action::Allow
         });
-        Ok(Runtime::builder("bench").ledger(ledger).agent(agent).rules(rules).build()?)
+        Ok(Runtime::builder("bench").agent(agent).rules(rules))
     }
 
     /// Makes one run, and checks that each call ran once, with its own arguments and no sooner than allowed.

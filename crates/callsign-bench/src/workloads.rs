@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use callsign::telemetry::Telemetry;
 use callsign::{BoxError, Ledger};
 use cpu_time::ProcessTime;
 use serde_json::json;
@@ -49,5 +50,26 @@ pub(crate) async fn measure(storage: &str, only: &[&str]) -> Result<(), BoxError
         });
         println!("{line}");
     }
+    Ok(())
+}
+
+/// What spans and metrics add when nothing exports them: the median over pairs of short samples,
+/// one with telemetry on and one with it off.
+pub(crate) async fn measure_tracing() -> Result<(), BoxError> {
+    const PAIRS: usize = 201;
+    const RUNS: usize = 200;
+    let ((_, single), mut added) = (WORKLOADS[0], Vec::new());
+    let time = async |telemetry| {
+        let (runtime, start) =
+            (single.builder()?.telemetry(telemetry).build()?, ProcessTime::try_now()?);
+        for _ in 0..RUNS {
+            single.run(&runtime).await?;
+        }
+        Ok::<_, BoxError>(start.try_elapsed()?.as_secs_f64() * 1e6 / RUNS as f64)
+    };
+    for _ in 0..PAIRS {
+        added.push(time(Telemetry::new()).await? - time(Telemetry::off()).await?);
+    }
+    println!("{}", json!({"tracing_us_per_call": median(added)}));
     Ok(())
 }

@@ -240,7 +240,10 @@ impl Setting {
         // A name that a model made up must not become a metric's label.
         if let Some(took) = took.filter(|_| machine.slots[place].known) {
             let agent = self.agent.as_ref().map(|agent| &agent.0.name);
-            self.driver.runtime.0.metrics.tool(&call.called_as, agent, error_type(call), took);
+            self.driver
+                .runtime
+                .0
+                .measure(|metrics| metrics.tool(&call.called_as, agent, error_type(call), took));
         }
         tracing::info!(
             name: "callsign.tool_call", target: "callsign",

@@ -108,7 +108,7 @@ impl Driver {
         self.announce_all().await?;
         self.close_stream();
         let run = self.journal.take_run().await?;
-        self.runtime.0.metrics.waits(run.calls(), root.began..);
+        self.runtime.0.measure(|metrics| metrics.waits(run.calls(), root.began..));
         Ok(run)
     }
 

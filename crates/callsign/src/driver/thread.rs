@@ -215,7 +215,10 @@ impl Thread {
         span.iter().for_each(|span| span.agent_ended(ending));
         if let Some(agent) = &self.agent {
             let took = Timestamp::now().since(self.began);
-            self.driver.runtime.0.metrics.agent(agent, ending.and_then(Ending::error_type), took);
+            self.driver
+                .runtime
+                .0
+                .measure(|metrics| metrics.agent(agent, ending.and_then(Ending::error_type), took));
         }
     }
 }

@@ -220,7 +220,7 @@ impl Thread {
 
         let took = Timestamp::now().since(started_at);
         span.iter().for_each(|span| span.model_answered(&answer));
-        self.driver.runtime.0.metrics.model(speaker, &answer, took);
+        self.driver.runtime.0.measure(|metrics| metrics.model(speaker, &answer, took));
         let usage = answer.as_ref().map(ModelResponse::usage).unwrap_or_default();
         tracing::info!(
             name: "callsign.model_call", target: "callsign",

@@ -45,7 +45,7 @@ pub(crate) struct Shared {
     credentials: Option<Arc<dyn DynCredentials>>,
     redacted: Vec<Secret>,
     pub(crate) telemetry: Telemetry,
-    pub(crate) metrics: Metrics,
+    metrics: Option<Metrics>,
     pub(crate) closing: Cancellation,
     drivers: TaskTracker,
 }
@@ -148,6 +148,14 @@ impl Runtime {
 
     fn for_run(&self, context: Context) -> Context {
         context.for_run(&self.0.context, self.0.credentials.as_ref(), &self.0.redacted)
+    }
+}
+
+impl Shared {
+    pub(crate) fn measure(&self, record: impl FnOnce(&Metrics)) {
+        if let Some(metrics) = &self.metrics {
+            record(metrics);
+        }
     }
 }
 

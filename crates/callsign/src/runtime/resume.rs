@@ -113,7 +113,8 @@ impl ResumeRequest {
         });
         resumed.await?;
         if let Some(paused_at) = paused_at {
-            runtime.0.metrics.waits(&journal.read().await?.calls, paused_at..);
+            let machine = journal.read().await?;
+            runtime.0.measure(|metrics| metrics.waits(&machine.calls, paused_at..));
         }
         if idle || self.record_only {
             journal.sync().await?;

@@ -42,7 +42,11 @@ fn record(
 }
 
 impl Metrics {
-    pub(crate) fn new(telemetry: &Telemetry) -> Self {
+    pub(crate) fn new(telemetry: &Telemetry) -> Option<Self> {
+        (!telemetry.0.off).then(|| Self::register(telemetry))
+    }
+
+    fn register(telemetry: &Telemetry) -> Self {
         let meter = telemetry
             .0
             .meter

@@ -31,6 +31,7 @@ pub struct Telemetry(Arc<Options>);
 
 #[derive(Debug, Clone, Default)]
 struct Options {
+    off: bool,
     content: bool,
     agent_365: bool,
     mask: Mask,
@@ -42,6 +43,11 @@ impl Telemetry {
     /// The defaults, with the global providers.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// No spans and no metrics, whichever providers are installed. A trace parent still flows on.
+    pub fn off() -> Self {
+        Self::new().edit(|options| options.off = true)
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Options)) -> Self {

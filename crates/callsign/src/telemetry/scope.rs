@@ -88,15 +88,15 @@ impl ToolScopeBuilder {
     pub fn start(mut self) -> ToolScope {
         let telemetry = self.telemetry.take().unwrap_or_default();
         let (start, end) = self.settings.times();
-        let timing = Timing {
-            metrics: Metrics::new(&telemetry),
+        let timing = Metrics::new(&telemetry).map(|metrics| Timing {
+            metrics,
             tool: self.call.name.as_str().into(),
             agent: self.agent.as_ref().and_then(|agent| agent.name.as_deref()).map(Into::into),
             start: start.unwrap_or_else(SystemTime::now),
             end,
-        };
+        });
         let mut scope = self.start_in(&Tracer::new(&telemetry));
-        scope.timing = Some(timing);
+        scope.timing = timing;
         scope
     }
 

@@ -1,7 +1,7 @@
 //! Spans, over the OpenTelemetry API.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use futures_util::future::Either;
@@ -92,18 +92,17 @@ pub(super) fn scope() -> InstrumentationScope {
 #[derive(Debug)]
 pub(crate) struct Tracer {
     pub(super) telemetry: Telemetry,
-    tracer: Arc<BoxedTracer>,
+    /// The global tracer, unless the options have one or want none.
+    global: Option<BoxedTracer>,
     off: AtomicBool,
 }
 
 impl Tracer {
     pub(crate) fn new(telemetry: &Telemetry) -> Self {
-        let tracer = telemetry
-            .0
-            .tracer
-            .clone()
-            .unwrap_or_else(|| Arc::new(global::tracer_with_scope(scope())));
-        Self { telemetry: telemetry.clone(), tracer, off: AtomicBool::new(false) }
+        let options = &telemetry.0;
+        let global =
+            (!options.off && options.tracer.is_none()).then(|| global::tracer_with_scope(scope()));
+        Self { telemetry: telemetry.clone(), global, off: AtomicBool::new(options.off) }
     }
 
     pub(crate) fn is_off(&self) -> bool {
@@ -130,6 +129,13 @@ impl Tracer {
     ) -> Option<Span> {
         use opentelemetry::trace::{Span as _, SpanKind as Kind};
 
+        let tracer = self
+            .telemetry
+            .0
+            .tracer
+            .as_deref()
+            .or(self.global.as_ref())
+            .filter(|_| !self.is_off())?;
         let kind = match settings.kind {
             SpanKind::Internal => Kind::Internal,
             SpanKind::Client => Kind::Client,
@@ -149,7 +155,7 @@ impl Tracer {
             }
             None => opentelemetry::Context::current(),
         };
-        let span = self.tracer.build_with_context(builder, &parent);
+        let span = tracer.build_with_context(builder, &parent);
         // A tracer that does nothing hands the parent back.
         let new = span.span_context().span_id() != parent.span().span_context().span_id();
         let place = TraceParent::of(span.span_context()).filter(|_| new);

@@ -1,6 +1,6 @@
 //! Tests of the library through its public API.
 
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod behaviour;
 mod cancelling;

@@ -152,6 +152,20 @@ async fn content_is_opt_in_masked_and_the_result_only_on_success() {
 }
 
 #[tokio::test]
+async fn with_telemetry_off_there_are_no_spans_and_the_trace_parent_flows_on() {
+    let backend = Backend::new();
+    let builder = Runtime::builder("test")
+        .tool(tool("t", |call| call.context().trace_parent().unwrap().to_string()));
+    let runtime = builder
+        .telemetry(Telemetry::off().with_tracer_provider(&backend.provider))
+        .build()
+        .unwrap();
+    let context = Context::new().with_trace_parent(INCOMING.parse().unwrap());
+    let run = runtime.submit([ToolCall::new("t", "")]).context(context).await.unwrap();
+    assert_eq!((&*output(&run.calls()[0]), backend.spans().len()), (INCOMING, 0));
+}
+
+#[tokio::test]
 async fn it_fits_between_an_applications_tracing_spans() {
     let backend = Backend::new();
     let layer = tracing_opentelemetry::layer().with_tracer(backend.provider.tracer("app"));
