@@ -16,6 +16,10 @@ pub(crate) const MAX_DEPTH: usize = 64;
 /// How many strings or code fences may be wrapped around the object.
 const MAX_WRAPPINGS: usize = 3;
 
+/// serde_json reads an object with such a key as the JSON inside its value, so rules would see
+/// something other than what the tool gets.
+const RESERVED_PREFIX: &str = "$serde_json::private::";
+
 /// Why a call's argument text was refused. The message is written for the model.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -78,7 +82,8 @@ pub(crate) fn unfenced(text: &str) -> &str {
     fenced.map_or(text, |fenced| fenced.strip_prefix("json").unwrap_or(fenced))
 }
 
-fn check(text: &str) -> Result<(), ArgumentsError> {
+/// Refuses JSON that two readers could read differently, or that is nested too deeply.
+pub(crate) fn check(text: &str) -> Result<(), ArgumentsError> {
     let mut reader = serde_json::Deserializer::from_str(text);
     Check { depth: 0 }.deserialize(&mut reader).and_then(|()| reader.end()).map_err(|error| {
         if error.is_eof() {
@@ -149,6 +154,11 @@ impl<'de> Visitor<'de> for Check {
         let inner = self.deeper()?;
         let mut keys = Vec::new();
         while let Some(key) = entries.next_key::<Key<'de>>()? {
+            if key.0.starts_with(RESERVED_PREFIX) {
+                return Err(de::Error::custom(format_args!(
+                    "no key may start with {RESERVED_PREFIX:?}"
+                )));
+            }
             keys.push(key);
             entries.next_value_seed(inner)?;
         }
@@ -206,6 +216,12 @@ mod tests {
         for text in [r#"{"to":"a","to":"b"}"#, r#"{"x":[{"to":1,"t\u006f":2}]}"#] {
             assert!(read(text).unwrap_err().to_string().contains(r#""to" is given twice"#));
         }
+    }
+
+    #[test]
+    fn the_key_that_serde_json_unwraps_is_refused() {
+        let text = r#"{"a":{"\u0024serde_json::private::RawValue":"true"}}"#;
+        assert!(read(text).unwrap_err().to_string().contains("no key may start with"));
     }
 
     #[test]

@@ -13,7 +13,8 @@ use crate::{Call, Reply, ToolError};
 /// credential, tool, middleware in reverse. Waiting unwinds the chain. Resuming enters it again
 /// from the top, and a supplied result passes back through it.
 ///
-/// A closure that takes a [`Call`] and a [`Next`] is a middleware:
+/// A function or closure that takes a [`Call`] and a [`Next`] is a middleware. One that captures
+/// state must be written `move |call, next| async move { … }`.
 ///
 /// ```
 /// use callsign::{Call, Next, Reply, Runtime};

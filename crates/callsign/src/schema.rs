@@ -22,6 +22,14 @@ pub(crate) fn generate<T: schemars::JsonSchema>() -> Json {
     schema.to_value().into()
 }
 
+/// Reads JSON from outside that has not been through the parser of arguments.
+pub(crate) fn tree(json: &Json) -> Result<Value, String> {
+    match crate::arguments::check(json.as_str()) {
+        Err(crate::ArgumentsError::Invalid(cause)) => Err(cause),
+        _ => json.read().map_err(|error| error.to_string()),
+    }
+}
+
 /// A schema that is compiled when it is first needed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -42,13 +50,13 @@ impl Schema {
 
     /// Whether the two are the same but for the order of keys.
     pub(crate) fn means(&self, other: &Self) -> bool {
-        self.json == other.json || other.json.read::<Value>().is_ok_and(|other| self.json == other)
+        self.json == other.json || tree(&self.json).is_ok_and(|own| Ok(own) == tree(&other.json))
     }
 
     /// Compiles the schema. A `$ref` to another document is an error: none is ever fetched.
     pub(crate) fn compile(&self) -> Result<&jsonschema::Validator, &str> {
         let compiled = self.compiled.get_or_init(|| {
-            let schema: Value = self.json.read().map_err(|error| error.to_string())?;
+            let schema = tree(&self.json)?;
             jsonschema::options().offline().build(&schema).map_err(|error| error.to_string())
         });
         compiled.as_ref().map_err(String::as_str)

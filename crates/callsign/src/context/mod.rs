@@ -74,6 +74,16 @@ pub struct Recorded {
 }
 
 impl Recorded {
+    /// Lays `base` beneath this, and gives the keys of the values that it added.
+    pub(crate) fn underlay(&mut self, base: &Self) -> Vec<String> {
+        let added = base.values.iter().filter(|(key, _)| self.values.get(key).is_none());
+        let added = added.map(|(key, _)| key.to_owned()).collect();
+        let own = std::mem::replace(self, base.clone());
+        self.overlay(&own);
+        self.principal = own.principal;
+        added
+    }
+
     /// Lays `newer` over this, but for the principal.
     pub(crate) fn overlay(&mut self, newer: &Self) {
         self.values.extend(newer.values.clone());

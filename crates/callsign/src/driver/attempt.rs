@@ -104,22 +104,28 @@ impl Setting {
     ) -> Plan {
         let (record, known) = (&machine.calls[place], &machine.slots[place]);
         let under_way = record.state == CallState::Running && known.child.is_some();
-        let repeatable =
-            known.repeatable && known.kept.is_none() && tool.is_some_and(is_repeatable);
+        let repeatable = known.repeatable && tool.is_some_and(is_repeatable);
         let supplied = machine.supplied(place);
-        if record.state == CallState::Running && !under_way && !repeatable
-            || supplied.is_some() && tool.is_none()
-        {
+        let interrupted = record.state == CallState::Running && !under_way;
+        let abandoned =
+            if supplied.is_some() { tool.is_none() } else { interrupted && !repeatable };
+        if abandoned {
             return Plan::Abandon;
         }
         let Some(tool) = tool else {
             return Plan::Refuse(self.catalog.unknown(record.called_as()));
         };
-        let arguments = match record.arguments().ok_or(()).or_else(|()| known.original.arguments())
-        {
-            Ok(arguments) => arguments.clone(),
+        let original = match known.original.arguments() {
+            Ok(original) => original,
             Err(error) => return Plan::Refuse(ToolError::invalid_arguments(error)),
         };
+
+        // Repairs start again from the model's arguments, so that none is applied twice.
+        let recorded = record.arguments().unwrap_or(original);
+        let approved = record.answers().any(|answered| answered.is_approval());
+        let frozen =
+            approved || record.state == CallState::Running || known.cut_short || supplied.is_some();
+        let arguments = if frozen { recorded } else { original }.clone();
 
         let mut context = self.context.clone();
         for (key, value) in known.effects.iter().flat_map(|effects| effects.values.iter()) {
@@ -137,11 +143,14 @@ impl Setting {
             original: known.original.clone(),
             tool: tool.clone(),
             number: record.attempts + u32::from(!under_way),
-            recorded: arguments.clone(),
+            recorded: recorded.clone(),
+            frozen,
+            cut_short: tool.has_effects() && supplied.is_none() && (interrupted || known.cut_short),
             answers: record.answers.clone(),
             supplied: supplied.cloned().map(Box::new),
             under_way,
             notes: Mutex::new(Notes {
+                arguments: (arguments != *recorded).then(|| arguments.clone()),
                 effects: known.effects.clone(),
                 slot: Some(slot),
                 ..Notes::default()
@@ -186,7 +195,7 @@ impl Setting {
                 let for_run = driver.journal.read().await?.start.wait_expiry;
                 wait.expires_in = wait.expires_in.or(for_run).or(driver.limits.wait);
                 scrubber.scrub(&mut wait.metadata);
-                arguments = arguments.filter(|_| attempt.approvals().next().is_none());
+                arguments = arguments.filter(|_| !attempt.frozen);
                 scrubber.scrub(&mut arguments);
                 let waiting = Arc::new(Waiting::new(wait, definition, Timestamp::now()));
                 let span = scope.and_then(ToolScope::trace_parent);
@@ -196,6 +205,7 @@ impl Setting {
                     arguments: arguments.clone(),
                     effects: effects.clone(),
                     span: span.cloned(),
+                    cut_short: attempt.cut_short && stage == Stage::NotStarted,
                 };
                 let open = |machine: &Machine| !machine.calls[attempt.place].state.is_outcome();
                 return driver
@@ -276,8 +286,6 @@ fn checked(
     stage: Stage,
     reply: Result<Reply, ToolError>,
 ) -> Result<Reply, ToolError> {
-    let has_effects =
-        !attempt.tool.definition().is_read_only() && !matches!(attempt.tool.body, Body::Agent(_));
     let bytes = match &reply {
         Ok(Reply::Output(output)) => output.bytes(),
         Err(error) => error.output().bytes(),
@@ -289,7 +297,10 @@ fn checked(
             format!("The call ran, but its result has {bytes} bytes, over the limit of {MAX_OUTPUT_BYTES}."),
         )),
         Ok(Reply::Output(_)) => reply,
-        _ if stage == Stage::InTool && has_effects => Err(ToolError::unknown("the tool was dropped while it ran")),
+        Err(error) if attempt.cut_short && stage == Stage::NotStarted => {
+            Err(ToolError::unknown(format!("it was cut short, and could not be run again: {error}")))
+        }
+        _ if stage == Stage::InTool && attempt.tool.has_effects() => Err(ToolError::unknown("the tool was dropped while it ran")),
         Ok(Reply::Wait(wait)) if stage == Stage::Finished && wait.kind != WaitKind::Result && !is_repeatable(&attempt.tool) => {
             Err(ToolError::new("The call ran, but its result is withheld.")
                 .with_detail("a middleware asked to wait after the tool had finished, which would have run it twice"))

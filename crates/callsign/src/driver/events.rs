@@ -43,6 +43,7 @@ impl Driver {
                 biased;
                 _ = sender.send(event()) => {}
                 () = self.halt.cancelled() => {}
+                () = self.runtime.0.closing.cancelled() => {}
             }
         })
         .await;

@@ -18,7 +18,7 @@ pub(crate) async fn gate(mut call: Call) -> Result<Reply, ToolError> {
     if let Some(reply) = attempt.supplied.as_deref().and_then(Answer::to_reply) {
         return reply;
     }
-    if attempt.under_way || call.approval().is_some() {
+    if attempt.frozen {
         call.arguments = attempt.recorded.clone();
     }
     if !attempt.under_way {
@@ -120,19 +120,10 @@ async fn permit(call: &Call) -> Result<Permit, ToolError> {
 
 /// Whether someone who could answer `wanted` has approved this tool with these very arguments.
 fn is_approved(attempt: &Attempt, wanted: &Wait) -> bool {
-    for approval in attempt.approvals() {
-        let Some(asked) = approval.wait() else { continue };
+    attempt.current_approvals().filter_map(Answered::wait).any(|asked| {
         let stricter = wanted.approvers.users().is_empty() && !asked.approvers.includes_caller();
-        let current =
-            asked.definition().is_some_and(|seen| attempt.tool.definition().reads_as(seen));
-        if current && (stricter || asked.approvers == wanted.approvers) {
-            return true;
-        }
-        if approval.arguments().is_some() {
-            break;
-        }
-    }
-    false
+        stricter || asked.approvers == wanted.approvers
+    })
 }
 
 async fn credential(call: &Call, audience: &str) -> Result<Option<Secret>, ToolError> {
@@ -152,12 +143,9 @@ fn credential_wait(call: &Call, wait: Wait) -> Wait {
         .fold(wait, |wait, user| wait.with_metadata("user", user))
 }
 
-/// Only a read-only tool that needed no approval may run, and answer, ahead of the disk. A
-/// sub-agent has no effects but those of its calls.
+/// Only a read-only tool that needed no approval may run, and answer, ahead of the disk.
 pub(super) fn must_sync(attempt: &Attempt) -> bool {
-    let harmless =
-        attempt.tool.definition().is_read_only() || matches!(attempt.tool.body, Body::Agent(_));
-    !harmless || !attempt.answers.is_empty()
+    attempt.tool.has_effects() || !attempt.answers.is_empty()
 }
 
 /// Records that the tool starts, and says whether it may.

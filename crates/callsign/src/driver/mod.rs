@@ -92,7 +92,6 @@ impl Driver {
         span: Option<Span>,
         catalog: Option<Arc<Catalog>>,
     ) -> Result<Run, RunError> {
-        self.announce_start().await?;
         let mut root = Thread::new(&self, 0, agent, self.context.clone(), span, catalog);
         let rested = tokio::select! {
             biased;
@@ -113,6 +112,7 @@ impl Driver {
     }
 
     async fn until_rest(&self, root: &mut Thread) -> Result<(), RunError> {
+        self.announce_start().await?;
         loop {
             root.advance().await;
             match self.halted_for() {
@@ -162,7 +162,7 @@ impl Driver {
         } else if self.context.deadline().is_some_and(|deadline| deadline <= Timestamp::now()) {
             self.time_out();
         } else if self.runtime.0.closing.is_cancelled() {
-            self.fail(RunError::Interrupted);
+            self.interrupt();
         }
         self.halt.is_cancelled()
     }
@@ -171,6 +171,13 @@ impl Driver {
     fn fail(&self, error: RunError) {
         self.cause.lock().get_or_insert(Err(error));
         self.halt.cancel();
+    }
+
+    /// Heeds a shutdown. A run that was cancelled first stays cancelled.
+    fn interrupt(&self) {
+        if !self.halt.is_cancelled() {
+            self.fail(RunError::Interrupted);
+        }
     }
 
     fn time_out(&self) {
@@ -192,7 +199,7 @@ impl Driver {
             tokio::time::sleep(WATCH_PAUSE).await;
             let shutdown = async {
                 self.runtime.0.closing.cancelled().await;
-                self.fail(RunError::Interrupted);
+                self.interrupt();
             };
             Box::pin(async { tokio::join!(self.watch_ledger(), shutdown) }).await;
         };

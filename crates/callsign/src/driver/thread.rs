@@ -133,7 +133,9 @@ impl Thread {
         let value = crate::arguments::unfenced(&text)
             .parse::<Json>()
             .map_err(|error| format!("it is not JSON: {error}"));
-        match value.and_then(|value| schema.check(&value).map(|()| value)) {
+        match value.and_then(|value| {
+            crate::schema::tree(&value).and_then(|_| schema.check(&value)).map(|()| value)
+        }) {
             Ok(value) => self.end(Ending::answer(Some(value))).await,
             Err(problem) => {
                 let text = format!(

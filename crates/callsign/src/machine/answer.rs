@@ -102,11 +102,14 @@ impl Machine {
         }
     }
 
-    /// The result that a `ready` call has been supplied with.
+    /// The result that a call has been supplied with. From then on it stands in for the tool.
     pub(crate) fn supplied(&self, place: usize) -> Option<&Answer> {
-        let call = &self.calls[place];
-        let latest = call.answers().next_back().filter(|_| call.state == CallState::Ready)?;
-        latest.output().map(|_| &latest.answer)
+        let mut answers = self.calls[place].answers().map(|answered| &answered.answer);
+        let kept = self.slots[place]
+            .kept
+            .as_deref()
+            .filter(|_| self.calls[place].state == CallState::Running);
+        answers.rfind(|answer| answer.output.is_some()).or(kept)
     }
 }
 

@@ -11,6 +11,11 @@ impl Machine {
         let mut events = Vec::new();
         for place in self.unfinished() {
             let call = &self.calls[place];
+            let closed_with_parent =
+                || events.iter().flat_map(Event::calls).any(|closed| closed == call.id);
+            if call.parent_call_id.is_some() && closed_with_parent() {
+                continue;
+            }
             if let Some(wait) =
                 call.waiting().filter(|wait| wait.expires_at().is_some_and(|at| at <= now))
             {
@@ -58,7 +63,9 @@ impl Machine {
     /// Ends a call that no driver will enter again, with the truest outcome that is known.
     pub(crate) fn abandon(&self, place: usize) -> Event {
         let (call, slot) = (&self.calls[place], &self.slots[place]);
-        match self.supplied(place).or(slot.kept.as_deref()).and_then(|answer| answer.to_reply()) {
+        // A result that waits for review is not given out.
+        let supplied = self.supplied(place).filter(|_| call.state != CallState::Waiting);
+        match supplied.and_then(|answer| answer.to_reply()) {
             Some(Ok(crate::Reply::Output(output))) => {
                 let outcome = CallState::Completed;
                 Event::CallEnded {

@@ -86,6 +86,9 @@ pub enum Event {
         effects: Option<Box<Effects>>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         span: Option<TraceParent>,
+        /// The call waits to be run again, after an attempt whose end was not seen.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        cut_short: bool,
     },
     /// The current wait has its answer. A denial ends the call.
     CallAnswered {
@@ -161,6 +164,9 @@ pub struct RunStart {
     pub owner: Arc<str>,
     pub agent: Option<Arc<str>>,
     pub context: Recorded,
+    /// The keys of the values that came from the runtime, and not from the request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub defaults: Vec<String>,
     /// The run's first span, or its place in a trace if spans are off.
     pub trace: TraceParent,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -94,6 +94,7 @@ impl Machine {
             model_steps: Vec::new(),
             instructions: start.instructions.clone(),
             cancel_requested: false,
+            working_since: first.at,
             paused_at: None,
             position: 1,
         };
@@ -119,7 +120,9 @@ impl Machine {
             Event::RunPaused => (self.record.state, self.paused_at) = (RunState::Waiting, Some(at)),
             Event::RunResumed { context, instructions } => {
                 self.instructions = instructions.clone().or(self.instructions.take());
-                self.record.state = RunState::Running;
+                if self.record.state == RunState::Waiting {
+                    (self.record.state, self.working_since) = (RunState::Running, at);
+                }
                 self.threads.iter_mut().for_each(|thread| thread.context.overlay(context));
             }
             Event::CancelRequested => self.cancel_requested = true,
@@ -144,18 +147,19 @@ impl Machine {
                 if let Some(grant) = grant {
                     self.record_answer(place, grant, at);
                 }
-                self.slots[place].repeatable = *repeatable;
+                (self.slots[place].repeatable, self.slots[place].cut_short) = (*repeatable, false);
                 let call = &mut self.calls[place];
                 call.arguments = arguments.clone().or(call.arguments.take());
                 (call.state, call.started_at) = (CallState::Running, Some(at));
                 call.attempts += 1;
             }
-            Event::CallWaiting { call, waiting, arguments, effects, span } => {
+            Event::CallWaiting { call, waiting, arguments, effects, span, cut_short } => {
                 let place = self.open_call(*call)?;
                 let (call, slot) = (&mut self.calls[place], &mut self.slots[place]);
                 call.arguments = arguments.clone().or(call.arguments.take());
                 (call.state, call.waiting) = (CallState::Waiting, Some(waiting.clone()));
                 (slot.effects, slot.span) = (effects.clone(), span.clone().map(Box::new));
+                slot.cut_short = *cut_short;
                 if let Some(early) = slot.kept.take_if(|_| waiting.kind == WaitKind::Result) {
                     self.answer_wait(place, &early, at);
                 }

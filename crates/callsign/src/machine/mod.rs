@@ -40,6 +40,8 @@ pub struct Machine {
     pub(crate) model_steps: Vec<ModelStep>,
     pub(crate) instructions: Option<String>,
     pub(crate) cancel_requested: bool,
+    /// When the run started, or was last resumed after a pause.
+    pub(crate) working_since: Timestamp,
     pub(crate) paused_at: Option<Timestamp>,
     position: u64,
 }
@@ -75,6 +77,7 @@ pub(crate) struct Slot {
     pub(crate) original: ToolCall,
     pub(crate) known: bool,
     pub(crate) repeatable: bool,
+    pub(crate) cut_short: bool,
     pub(crate) child: Option<ThreadId>,
     pub(crate) kept: Option<Box<Answer>>,
     pub(crate) effects: Option<Box<Effects>>,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::fold::Misfit;
 use super::{Machine, ModelCall, NewCall, Session, Slot, Thread, ThreadId};
 use crate::model::{Message, Part, ToolResult, message};
-use crate::{CallRecord, CallState, Failure, FailureKind, Metadata, ModelStep, Output, Timestamp};
+use crate::{
+    CallRecord, CallState, Failure, FailureKind, Metadata, ModelStep, Output, Timestamp, ToolError,
+};
 
 impl Machine {
     pub(super) fn take_turn(
@@ -61,6 +63,7 @@ impl Machine {
                 original: original.clone(),
                 known: new.tool.is_some(),
                 repeatable: false,
+                cut_short: false,
                 child: None,
                 kept: None,
                 effects: None,
@@ -90,11 +93,18 @@ impl Machine {
     pub(super) fn end_call(
         &mut self,
         place: usize,
-        outcome: CallState,
-        output: Output,
+        mut outcome: CallState,
+        mut output: Output,
         at: Timestamp,
     ) {
         let call = &mut self.calls[place];
+        let never_ran_again =
+            matches!(outcome, CallState::Denied | CallState::Cancelled | CallState::Expired);
+        if self.slots[place].cut_short && never_ran_again {
+            let (told, failure) =
+                *ToolError::unknown(format!("it was cut short, and then {outcome}")).0;
+            (outcome, output, call.error) = (CallState::Unknown, told, Some(failure));
+        }
         (call.state, call.waiting, call.output, call.ended_at) =
             (outcome, None, Some(output), Some(at));
         let id = self.slots[place].thread;
@@ -125,7 +135,9 @@ impl Machine {
             thread.context.values.extend(effects.values.clone());
             thread.writes.extend(effects.values);
             thread.tools.extend(effects.tools);
-            thread.ended_by = thread.ended_by.or(effects.end_run.then_some(place));
+            thread.ended_by = thread
+                .ended_by
+                .or((effects.end_run && !invalid(&self.calls[place])).then_some(place));
         }
     }
 

@@ -130,6 +130,11 @@ pub struct Answered {
 }
 
 impl Answered {
+    /// Whether this is an approval that was asked for, and not a grant's.
+    pub(crate) fn is_approval(&self) -> bool {
+        self.decision() == Decision::Approved && self.wait.is_some()
+    }
+
     /// What the answer said.
     pub fn decision(&self) -> Decision {
         self.answer.decision

@@ -136,9 +136,8 @@ impl Runtime {
     /// The context as a run would have it, for work outside one.
     #[doc(hidden)]
     pub fn context_for(&self, context: Context) -> Context {
-        let mut recorded = self.0.context.recorded().clone();
-        recorded.overlay(context.recorded());
-        recorded.principal = context.principal().clone();
+        let mut recorded = context.recorded().clone();
+        recorded.underlay(self.0.context.recorded());
         self.for_run(context.with_recorded(&recorded))
     }
 

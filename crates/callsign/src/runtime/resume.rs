@@ -121,6 +121,14 @@ impl ResumeRequest {
             return Ok(journal.take_run().await?);
         }
 
+        // Steps that are driven one by one share the time limit of their stretch of work.
+        let limits =
+            agent.as_ref().and_then(|agent| agent.0.limits.as_ref()).unwrap_or(&runtime.0.limits);
+        let context = match limits.time.filter(|_| self.only.is_some()) {
+            Some(time) => context.with_deadline(journal.read().await?.working_since + time),
+            None => context,
+        };
+
         // The work goes on in the run's trace, and links to whatever trace asked for it.
         let tracer = Tracer::new(&runtime.0.telemetry);
         let links: Vec<_> = [Some(&start.trace), incoming.as_ref()].into_iter().flatten().collect();

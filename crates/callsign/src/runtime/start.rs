@@ -53,7 +53,7 @@ impl RunRequest {
         scrubber.scrub(&mut instructions);
         scrubber.scrub(&mut parts);
 
-        let mut recorded = shared.context.recorded().clone();
+        let mut recorded = Recorded::default();
         let inherited = match predecessor {
             Some(predecessor) => {
                 Box::pin(runtime.inherit(predecessor, &context, &mut recorded)).await?
@@ -61,6 +61,7 @@ impl RunRequest {
             None => Inherited::default(),
         };
         recorded.overlay(context.recorded());
+        let defaults = recorded.underlay(shared.context.recorded());
         recorded.principal = context.principal().clone();
         context = context.with_recorded(&recorded);
 
@@ -71,7 +72,8 @@ impl RunRequest {
         let span = needs_span.then(|| tracer.agent(agent.as_ref(), run, &context, &[])).flatten();
         let trace = span.as_ref().map(|span| span.trace_parent()).or(context.trace_parent());
         let trace = trace.cloned().unwrap_or_else(TraceParent::mint);
-        let incoming = context.clone();
+        // A request that joins an earlier run brings its secrets and dependencies, and no values.
+        let incoming = key.is_some().then(|| context.clone().with_recorded(&Recorded::default()));
         let context = context.with_trace_parent(trace.clone());
 
         let start = Arc::new(RunStart {
@@ -81,6 +83,7 @@ impl RunRequest {
                 format!("{}{}", context.principal().key(), serde_json::json!([shared.owner, key]))
             }),
             context: recorded,
+            defaults,
             trace,
             predecessor,
             history,
@@ -127,7 +130,14 @@ impl RunRequest {
         match driven {
             Some(recorded) => recorded,
             None => {
-                Box::pin(runtime.join(&start, parts.as_deref(), record_only, incoming, link)).await
+                Box::pin(runtime.join(
+                    &start,
+                    parts.as_deref(),
+                    record_only,
+                    incoming.unwrap_or_default(),
+                    link,
+                ))
+                .await
             }
         }
     }
@@ -181,6 +191,12 @@ impl Runtime {
             return Err(RunError::Unfinished(predecessor));
         }
         recorded.overlay(&machine.threads[0].context);
+        // What the runtime gave that run, it gives this one as it now stands.
+        for key in &machine.start.defaults {
+            if recorded.values.get(key) == machine.start.context.values.get(key) {
+                recorded.values.remove(key);
+            }
+        }
         self.conversation(Some(predecessor)).await
     }
 

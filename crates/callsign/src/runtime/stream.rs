@@ -62,7 +62,18 @@ impl RunStream {
     where
         F: Future<Output = Result<Run, RunError>> + Send + 'static,
     {
-        let mut context = runtime.for_run(context.unwrap_or_default());
+        let context = context.unwrap_or_default();
+        // After a restart the run would fall back from its user's secret to the one that all share.
+        let clash = context
+            .secret_audiences()
+            .find(|audience| runtime.0.context.secret(audience).is_some());
+        if let Some(audience) = clash {
+            let refusal = RunError::Invalid(format!(
+                "all runs share the secret for {audience:?}, so one cannot have its own"
+            ));
+            return Self { events: None, task: tokio::spawn(async { Err(refusal) }), halt: None };
+        }
+        let mut context = runtime.for_run(context);
         if let Some(current) = context.trace_parent().is_none().then(TraceParent::current).flatten()
         {
             context = context.with_trace_parent(current);

@@ -9,8 +9,8 @@ use crate::driver::Driver;
 use crate::machine::Effects;
 use crate::model::ToolCall;
 use crate::{
-    Answer, Answered, AnyTool, CallId, Context, Decision, FailureKind, Json, RunId, Secret, Tool,
-    ToolDefinition, ToolError,
+    Answer, Answered, AnyTool, CallId, Context, FailureKind, Json, RunId, Secret, Tool,
+    ToolDefinition, ToolError, Wait,
 };
 
 /// One call, as its tool and middleware see it: its ids, the original call, whom it serves, and
@@ -35,6 +35,10 @@ pub(crate) struct Attempt {
     pub(crate) number: u32,
     /// The arguments as the ledger has them.
     pub(crate) recorded: Json,
+    /// The tool gets the recorded arguments, whatever a middleware sets: they were approved, or have run.
+    pub(crate) frozen: bool,
+    /// An earlier attempt may have had its effect.
+    pub(crate) cut_short: bool,
     pub(crate) answers: Vec<Arc<Answered>>,
     /// A deferred result, which stands in for the tool.
     pub(crate) supplied: Option<Box<Answer>>,
@@ -66,12 +70,19 @@ pub(crate) enum Stage {
 }
 
 impl Attempt {
+    /// The approvals of the tool as it now is, with the arguments as they now are.
+    pub(crate) fn current_approvals(&self) -> impl Iterator<Item = &Answered> {
+        let since_edit = self.approvals().position(|approval| approval.arguments().is_some());
+        self.approvals().take(since_edit.map_or(usize::MAX, |place| place + 1)).filter(|approval| {
+            let seen = approval.wait().and_then(|asked| asked.definition());
+            seen.is_some_and(|seen| self.tool.definition().reads_as(seen))
+        })
+    }
+
     /// The approvals that were asked for and given, latest first.
     pub(crate) fn approvals(&self) -> impl Iterator<Item = &Answered> {
         let answers = self.answers.iter().rev().map(|answered| &**answered);
-        answers.filter(|answered| {
-            answered.decision() == Decision::Approved && answered.wait().is_some()
-        })
+        answers.filter(|answered| answered.is_approval())
     }
 }
 
@@ -134,7 +145,21 @@ impl Call {
         self.attempt.notes.lock().arguments = Some(self.arguments.clone());
     }
 
-    /// The latest approval: who gave it, their metadata, and the wait that it answered.
+    /// The approval of one particular question: a wait with these approvers and this metadata,
+    /// since which the arguments have not been edited. Use it where a rule's or a middleware's
+    /// approval should not do.
+    pub fn approval_for(&self, question: &Wait) -> Option<&Answered> {
+        self.attempt.current_approvals().find(|approval| {
+            approval.wait().is_some_and(|asked| {
+                let has =
+                    |(key, value)| asked.metadata().and_then(|asked| asked.get(key)) == Some(value);
+                asked.approvers == question.approvers && question.metadata.iter().all(has)
+            })
+        })
+    }
+
+    /// The latest approval, whether a rule, a middleware or the tool asked for it: who gave it,
+    /// their metadata, and the wait that it answered.
     pub fn approval(&self) -> Option<&Answered> {
         self.attempt.approvals().next()
     }

@@ -97,6 +97,11 @@ impl AnyTool {
         Self { definition, body, built_in: false }
     }
 
+    /// A sub-agent has no effects but those of its calls.
+    pub(crate) fn has_effects(&self) -> bool {
+        !self.definition.is_read_only() && !matches!(self.body, Body::Agent(_))
+    }
+
     pub(crate) fn built_in(self) -> Self {
         Self { built_in: true, ..self }
     }

@@ -170,3 +170,19 @@ async fn parallel_calls_keep_to_their_bound() {
         (3, vec![CallState::Completed; 10])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_does_not_undo_a_cancellation() {
+    let runtime = one_at_a_time(&Log::default()).await;
+    let id = until_running(&mut runtime.run("main", "go").stream()).await;
+    runtime.shutdown().await;
+    assert_eq!(runtime.ledger().run(id).await.unwrap().unwrap().state(), RunState::Cancelled);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_nobody_reads_does_not_hold_up_a_shutdown() {
+    let runtime = Runtime::builder("test").tool(tool("t", |_| ())).build().unwrap();
+    let _unread = runtime.submit(vec![callsign::model::ToolCall::new("t", ""); 300]).stream();
+    sleep(HOUR).await;
+    assert!(tokio::time::timeout(HOUR, runtime.shutdown()).await.is_ok());
+}

@@ -87,3 +87,34 @@ fn a_value_of_another_type_is_an_error_that_names_it() {
     let error = Context::new().with_value("age", "old").get::<u8>("age").unwrap_err();
     assert_eq!(error.to_string(), r#"the context value "age" has another type"#);
 }
+
+#[tokio::test]
+async fn a_session_takes_the_runtimes_values_as_they_now_stand() {
+    let (ledger, model) =
+        (callsign::Ledger::in_memory(), ScriptedModel::new().then_say("a").then_say("b"));
+    let process = |n| {
+        on(&ledger, agent(&model))
+            .context(Context::new().with_value("limit", n).with_value("own", n))
+            .build()
+            .unwrap()
+    };
+    let first =
+        process(1).run("main", "go").context(Context::new().with_value("own", 9)).await.unwrap();
+    let second = process(2).run("main", "on").after(first.id()).await.unwrap();
+    assert_eq!(json!(second.values()), json!({"limit": 2, "own": 9}));
+}
+
+#[tokio::test]
+async fn a_request_sent_again_does_not_undo_what_tools_have_set() {
+    let model = ScriptedModel::new().then(calls(&[("write", "{}")])).then(calls(&[("read", "{}")]));
+    let runtime = runtime(
+        agent(&model).tool(tool("write", |mut call| call.set("k", 1))).tool(reader()),
+        ask("read"),
+    )
+    .await;
+    let send = || {
+        runtime.run("main", "go").idempotency_key("once").context(Context::new().with_value("k", 0))
+    };
+    send().await.unwrap();
+    assert_eq!(json!(send().await.unwrap().values()), json!({"k": 1}));
+}

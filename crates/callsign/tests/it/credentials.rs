@@ -126,3 +126,33 @@ async fn a_run_that_is_only_recorded_refuses_secrets() {
         .unwrap_err();
     assert!(refused.to_string().contains("vault"));
 }
+
+#[tokio::test]
+async fn a_repair_is_applied_once_though_the_call_waits() {
+    let to_cents = |mut call: callsign::Call, next: callsign::Next| {
+        let dollars = call.arguments().read::<serde_json::Value>().unwrap()["n"].as_i64().unwrap();
+        call.set_arguments(json!({"n": dollars * 100}));
+        next.run(call)
+    };
+    let log = Log::default();
+    let agent = agent(&model(&[("pay", r#"{"n":2}"#)]))
+        .tool(needs_crm(log.tool("pay")))
+        .middleware(to_cents);
+    let runtime = runtime(agent, Rules::default()).await;
+    runtime
+        .resume(go(&runtime).await.id())
+        .context(Context::new().with_secret("crm", TOKEN))
+        .await
+        .unwrap();
+    assert_eq!(log.lines(), [r#"{"n":200}"#]);
+}
+
+#[tokio::test]
+async fn a_run_cannot_have_its_own_secret_for_an_audience_that_all_share() {
+    let runtime = callsign::Runtime::builder("test")
+        .context(Context::new().with_secret("crm", "shared"))
+        .build()
+        .unwrap();
+    let refused = runtime.submit([]).context(ada().with_secret("crm", TOKEN)).await.unwrap_err();
+    assert!(refused.to_string().starts_with("all runs share"));
+}

@@ -8,6 +8,7 @@ use callsign::internal::{
 };
 use callsign::ledger::{LedgerError, LedgerErrorKind, RunQuery};
 use callsign::model::ToolCall;
+use callsign::rules::{Action, Rules};
 use callsign::{
     Answer, CallRecord, CallState, Ledger, Output, RunError, RunId, RunRecord, Runtime, Timestamp,
 };
@@ -145,5 +146,19 @@ async fn only_a_read_only_call_does_without_its_two_syncs() {
             .await
             .unwrap();
         assert_eq!(store.syncs.load(Ordering::SeqCst), syncs);
+    }
+}
+
+#[tokio::test]
+async fn an_idempotent_call_that_was_cut_short_stays_unknown_if_it_may_not_run_again() {
+    for action in [Action::Deny, Action::Ask] {
+        let log = Log::default();
+        let (first, run) = interrupted(&log, true, 3).await;
+        let tool = log.tool("pay").map_definition(|tool| tool.with_idempotent(true));
+        let second = Runtime::builder("test").ledger(first.ledger().clone()).tool(tool);
+        let second = second.rules(Rules::default().with_default_action(action)).build().unwrap();
+        second.resume(run.unwrap()).await.unwrap();
+        let run = second.ledger().cancel(run.unwrap()).await.unwrap().unwrap();
+        assert_eq!((states(&run), log.lines().len()), (vec![CallState::Unknown], 1));
     }
 }

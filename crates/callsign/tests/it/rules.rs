@@ -182,3 +182,42 @@ async fn a_mask_hides_fields_at_any_depth_in_edits_and_in_broken_text() {
     );
     assert!(!json!([mask.apply(edited), mask.apply(broken)]).to_string().contains("ZZZZ"));
 }
+
+#[tokio::test]
+async fn a_tool_can_insist_on_its_own_question() {
+    let careful = tool("careful", |call| {
+        let question = Wait::approval().with_approvers(Approvers::only(["cfo"]));
+        call.approval_for(&question)
+            .map_or(question.into(), |_| callsign::Reply::from(callsign::Output::new("ok")))
+    });
+    let runtime = Runtime::builder("test").tool(careful).rules(ask("*")).build().unwrap();
+    let again = answer(
+        &runtime,
+        &submit(&runtime, "ada", "careful", "{}").await,
+        Answer::approve().by("bob"),
+    )
+    .await;
+    assert_eq!(states(&again), [CallState::Waiting]);
+    assert_eq!(
+        states(&answer(&runtime, &again.calls()[0], Answer::approve().by("cfo")).await),
+        [CallState::Completed]
+    );
+}
+
+#[tokio::test]
+async fn a_sub_agents_call_and_one_below_it_can_expire_together() {
+    const MOMENT: Duration = Duration::from_millis(200);
+
+    let hold = async |call: callsign::Call, next: callsign::Next| match next.run(call).await? {
+        callsign::Reply::Suspended { .. } => Ok(Wait::approval().with_expiry(MOMENT).into()),
+        reply => Ok(reply),
+    };
+    let asks = tool("asks", |_| Wait::approval().with_expiry(MOMENT));
+    let helper =
+        callsign::Agent::builder("helper", model(&[("asks", "{}")])).tool(asks).build().unwrap();
+    let runtime = Runtime::builder("test").tool(helper.as_tool()).middleware(hold).build().unwrap();
+    let call = submit(&runtime, "ada", "helper", r#"{"input":"x"}"#).await;
+    tokio::time::sleep(2 * MOMENT).await;
+    runtime.ledger().expire().await.unwrap();
+    assert_eq!(runtime.resume(call.run_id()).await.unwrap().calls()[0].state(), CallState::Expired);
+}

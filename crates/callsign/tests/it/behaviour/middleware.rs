@@ -134,3 +134,30 @@ async fn dropping_a_running_tool_leaves_its_outcome_unknown() {
     let run = run(agent(&model(&[("stuck", "{}")])).tool(stuck).middleware(impatient)).await;
     assert_eq!(states(&run), [CallState::Unknown]);
 }
+
+#[tokio::test]
+async fn reviewing_a_supplied_result_does_not_start_the_job_again() {
+    let review =
+        async |call: Call, next: Next| match (call.approval().is_some(), next.run(call).await?) {
+            (false, Reply::Output(_)) => Ok(Wait::approval().into()),
+            (_, reply) => Ok(reply),
+        };
+    let agent =
+        agent(&model(&[("job", "{}")])).tool(tool("job", |_| Wait::result())).middleware(review);
+    let runtime = runtime(agent, Rules::default()).await;
+    let held =
+        answer(&runtime, &go(&runtime).await.calls()[0], Answer::result(Output::new("late"))).await;
+    let run = answer(&runtime, &held.calls()[0], Answer::approve()).await;
+    assert_eq!((output(&run.calls()[0]), run.calls()[0].attempts()), ("late".into(), 1));
+}
+
+#[tokio::test]
+async fn a_call_with_bad_arguments_does_not_end_the_run() {
+    let model = model(&[("echo", r#"{"n":"x"}"#)]);
+    let last = |call: Call, next: Next| {
+        call.end_run();
+        next.run(call)
+    };
+    let run = run(agent(&model).tool(Log::default().tool("echo")).middleware(last)).await;
+    assert_eq!(run.text().as_deref(), Some("done"));
+}
