@@ -103,7 +103,7 @@ impl Shared {
             return self.attend(exchange, attendance).await;
         } else if let Some(input_required) = self.ask_strays(exchange).await {
             return Ok(input_required);
-        } else if self.closing.is_cancelled() {
+        } else if exchange.is_late {
             return Err(RpcError::internal(
                 "the gateway is shutting down, and the call did not run",
             ));

@@ -17,7 +17,7 @@ impl Shared {
         peer: &Arc<Peer>,
         incoming: Incoming,
     ) -> Result<(), RpcError> {
-        let exchange = Exchange::new(peer.clone(), incoming, &self.config)?;
+        let exchange = Exchange::new(peer.clone(), incoming, self)?;
         let stopped = peer.begin(&exchange.id)?;
         let shared = self.clone();
         self.tasks.spawn(async move {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use callsign::{Context, Json, Metadata, Principal};
 use serde_json::json;
 
-use super::GatewayConfig;
+use super::Shared;
 use super::peer::{Outlet, Peer, Stop};
 use crate::protocol::{LEGACY, MODERN, TASKS, meta, method};
 use crate::rpc::{Object, Outcome, RpcError};
@@ -42,6 +42,8 @@ pub(super) struct Exchange {
     pub(super) progress_token: Option<Json>,
     pub(super) request_state: Option<String>,
     pub(super) input_responses: Object,
+    /// Whether it came after the gateway had begun to shut down.
+    pub(super) is_late: bool,
     pub(super) stop: OnceLock<Stop>,
 }
 
@@ -67,7 +69,7 @@ impl Exchange {
     pub(super) fn new(
         peer: Arc<Peer>,
         incoming: Incoming,
-        config: &GatewayConfig,
+        shared: &Shared,
     ) -> Result<Self, RpcError> {
         let Incoming { id, method, mut params, context, outlet } = incoming;
         let mut fields: Object = params.take("_meta").unwrap_or_default();
@@ -91,7 +93,7 @@ impl Exchange {
         let signed_in = context.principal().clone();
         let is_trusted = signed_in
             .user()
-            .is_some_and(|user| config.trusted_peers.iter().any(|peer| peer == user));
+            .is_some_and(|user| shared.config.trusted_peers.iter().any(|peer| peer == user));
         let mut context = believe(context, &claims, is_trusted)?;
         if let Some(parent) = fields.text(meta::TRACE_PARENT).and_then(|text| text.parse().ok()) {
             context = context.with_trace_parent(parent);
@@ -101,6 +103,7 @@ impl Exchange {
             request_state: params.take("requestState"),
             input_responses: params.take("inputResponses").unwrap_or_default(),
             meta: fields,
+            is_late: shared.closing.is_cancelled(),
             stop: OnceLock::new(),
             peer,
             outlet,
