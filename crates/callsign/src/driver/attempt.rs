@@ -255,6 +255,7 @@ impl Setting {
                 .0
                 .measure(|metrics| metrics.tool(&call.called_as, agent, error_type(call), took));
         }
+        let _current = scope.as_deref().map(ToolScope::enter);
         tracing::info!(
             name: "callsign.tool_call", target: "callsign",
             { call = %call.id, provider_call_id = call.provider_call_id(), run = %call.run_id, tool = call.tool(),

@@ -222,6 +222,7 @@ impl Thread {
         span.iter().for_each(|span| span.model_answered(&answer));
         self.driver.runtime.0.measure(|metrics| metrics.model(speaker, &answer, took));
         let usage = answer.as_ref().map(ModelResponse::usage).unwrap_or_default();
+        let _current = span.as_ref().map(Span::enter);
         tracing::info!(
             name: "callsign.model_call", target: "callsign",
             { %run, model = &*speaker.name, input_tokens = usage.input_tokens(), output_tokens = usage.output_tokens(),

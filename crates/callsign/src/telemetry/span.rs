@@ -167,7 +167,7 @@ impl Tracer {
 /// A span that ends when it is dropped.
 #[derive(Debug)]
 pub struct Span {
-    pub(super) context: opentelemetry::Context,
+    context: opentelemetry::Context,
     place: TraceParent,
     end: Option<SystemTime>,
 }
@@ -187,6 +187,11 @@ impl Span {
     pub fn fail(&self, error_type: &str, message: &str) {
         self.set(names::ERROR_TYPE, error_type.to_owned());
         self.context.span().set_status(Status::error(message.to_owned()));
+    }
+
+    /// Makes the span the current one until the guard is dropped, so that log events join its trace.
+    pub(crate) fn enter(&self) -> opentelemetry::ContextGuard {
+        self.context.clone().attach()
     }
 
     /// Makes a span the current one whenever `work` is polled.
