@@ -58,7 +58,9 @@ class Project:
     def run(self, *args: str, status: int = 0) -> list[Any]:
         """Runs the binary with --json, and gives its lines."""
         command = [self.binary, "--json", *args]
-        ran = subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, check=False)
+        ran = subprocess.run(
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True, check=False
+        )
         assert ran.returncode == status, ran.stdout + ran.stderr
         return [json.loads(line) for line in ran.stdout.splitlines()]
 

@@ -25,7 +25,10 @@ def test_check_reaches_the_model_and_the_server_and_knows_their_rules(project):
 def test_the_effect_happens_once_and_only_after_approval(project):
     [run] = project.run("run", project.prompt, "--user", "ada", status=3)
     [asked] = run["waiting"]
-    assert (asked["tool"], asked["waiting"]["metadata"]) == ("files.write_file", {"reason": "protected"})
+    assert (asked["tool"], asked["waiting"]["metadata"]) == (
+        "files.write_file",
+        {"reason": "protected"},
+    )
     project.run("resume", run["run_id"], status=3)
     project.run("approve", asked["id"])
     assert (project.tool_calls(), project.notes()) == ([], {})
@@ -33,11 +36,17 @@ def test_the_effect_happens_once_and_only_after_approval(project):
     for _ in range(2):
         assert project.run("resume", run["run_id"], "--model", "closing")[0]["state"] == "completed"
     [sent] = project.tool_calls()
-    assert project.notes() == {os.path.basename(asked["arguments"]["path"]): asked["arguments"]["content"]}
+    assert project.notes() == {
+        os.path.basename(asked["arguments"]["path"]): asked["arguments"]["content"]
+    }
 
     [call] = project.run("calls", "show", asked["id"])
     assert call["provider_call_id"]
     assert call["provider_call_id"] == sent["_meta"]["callsign/call"]["provider_call_id"]
     assert call["arguments"] == sent["arguments"] == json.loads(call["raw_arguments"])
-    assert (call["state"], call["verdict"]["decision"], call["principal"]) == ("completed", "approved", {"user": "ada"})
+    assert (call["state"], call["verdict"]["decision"], call["principal"]) == (
+        "completed",
+        "approved",
+        {"user": "ada"},
+    )
     assert "Successfully wrote" in call["output"]["content"][0]["text"]

@@ -8,7 +8,10 @@ import pexpect
 import pytest
 
 QUESTION = r"\[q\]uit"
-WRITE = {"name": "write_file", "arguments": json.dumps({"path": "note.txt", "content": "hello\n\x1b[2Kforged"})}
+WRITE = {
+    "name": "write_file",
+    "arguments": json.dumps({"path": "note.txt", "content": "hello\n\x1b[2Kforged"}),
+}
 
 
 class Script(BaseHTTPRequestHandler):
@@ -22,7 +25,9 @@ class Script(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
         if request["messages"][-1]["role"] == "user":
-            self.send({"tool_calls": [{"index": 0, "id": "call-1", "function": WRITE}]}, "tool_calls")
+            self.send(
+                {"tool_calls": [{"index": 0, "id": "call-1", "function": WRITE}]}, "tool_calls"
+            )
         else:
             self.send({"content": "It is"}, None)
             self.may_finish.wait(180)
@@ -48,7 +53,14 @@ def terminal(project):
 
     def spawn(*args):
         children.append(
-            pexpect.spawn(project.binary, list(args), cwd=project.folder, env=project.env, encoding="utf-8", timeout=60)
+            pexpect.spawn(
+                project.binary,
+                list(args),
+                cwd=project.folder,
+                env=project.env,
+                encoding="utf-8",
+                timeout=60,
+            )
         )
         return children[-1]
 
@@ -72,7 +84,13 @@ def test_a_run_streams_asks_in_place_and_takes_an_edit_only_if_it_fits(project, 
     child = terminal("run", project.prompt)
     child.expect('reason: "protected"')
     assert r"│ \u001b[2Kforged" in child.before
-    type_in(child, (QUESTION, ""), ("one of the letters", "e"), ("as JSON", '{"path": 1}'), ("do not fit", "e"))
+    type_in(
+        child,
+        (QUESTION, ""),
+        ("one of the letters", "e"),
+        ("as JSON", '{"path": 1}'),
+        ("do not fit", "e"),
+    )
     type_in(child, ("as JSON", '{"path": "edited.txt", "content": "mine"}'))
     child.expect("Successfully wrote")
     child.expect("It is")
@@ -91,10 +109,21 @@ def test_leaving_the_question_leaves_the_call_for_approve_to_step_through(projec
     assert status(terminal("run", project.prompt, "--json")) == 3
 
     child = terminal("approve")
-    type_in(child, (QUESTION, "n"), ("Reason", "Not now"), (QUESTION, "s"), (QUESTION, "a"), ("how long", "10m"))
+    type_in(
+        child,
+        (QUESTION, "n"),
+        ("Reason", "Not now"),
+        (QUESTION, "s"),
+        (QUESTION, "a"),
+        ("how long", "10m"),
+    )
     assert status(child) == 0
     denied, skipped, granted = project.run("calls", "list")
-    assert (denied["verdict"]["reason"], skipped["state"], granted["state"]) == ("Not now", "waiting", "ready")
+    assert (denied["verdict"]["reason"], skipped["state"], granted["state"]) == (
+        "Not now",
+        "waiting",
+        "ready",
+    )
     assert [grant["id"] for grant in project.run("grants", "list")] == [granted["id"]]
     assert project.tool_calls() == []
 
@@ -113,6 +142,6 @@ def test_a_verdict_from_elsewhere_wins_over_a_question_that_is_still_open(projec
 @pytest.mark.parametrize(("typed", "is_kept"), [(["y"], False), (["n", ""], True), (["q"], True)])
 def test_the_demo_follows_the_verdict(project, terminal, typed, is_kept):
     child = terminal("demo", "--keep", "demo")
-    type_in(child, *zip((QUESTION, "Reason"), typed))
+    type_in(child, *zip((QUESTION, "Reason"), typed, strict=False))
     assert status(child) == 0
     assert (project.folder / "demo/notes/old-draft.txt").exists() == is_kept
