@@ -1,7 +1,5 @@
 //! The `callsign` binary: reads the config, and wires the other crates together.
 
-#![allow(dead_code, unused_imports, reason = "helpers for commands that are still to be added")]
-
 mod app;
 mod backend;
 mod commands;

@@ -1,10 +1,12 @@
 //! Finds the rules that match no tool, and so are probably misspelt.
 
-use callsign::{Context, Tool, ToolDefinition, Toolset};
+use std::collections::BTreeSet;
+
+use callsign::{Agent, Context, Tool, ToolDefinition, Toolset};
 use futures_util::future::join_all;
 
 use super::Wiring;
-use crate::config::TeamKind;
+
 use crate::error::Error;
 use crate::output;
 
@@ -44,9 +46,15 @@ impl Wiring<'_> {
         .await
     }
 
-    /// The tools of the listed servers and all others, agents among them.
+    /// The tools of the listed servers, and all others that rules see. Those include the agents
+    /// that are called as tools, and not the members of a team.
     pub(crate) fn definitions(&self, listings: &[Listing<'_>]) -> Vec<ToolDefinition> {
-        let agents = self.agents.values().map(callsign::Agent::as_tool);
+        let callers = self.config.agents.values();
+        let called =
+            callers.flat_map(|agent| agent.agents.iter().chain(&agent.agents_with_history));
+        let called: BTreeSet<&String> = called.chain(self.config.gateway.agents()).collect();
+        let agents =
+            called.into_iter().filter_map(|name| self.agents.get(name)).map(Agent::as_tool);
         let own = self.tools.iter().cloned().chain(agents).map(|tool| tool.definition().clone());
         own.chain(listings.iter().flat_map(|(_, tools)| tools.iter().flatten().cloned())).collect()
     }
@@ -54,16 +62,11 @@ impl Wiring<'_> {
     /// A fault for each pattern of a rule or an agent that matches no tool. A server that was not
     /// listed gets the benefit of the doubt.
     pub(crate) fn unmatched_patterns(&self, listings: &[Listing<'_>]) -> Vec<Error> {
-        let mut names: Vec<String> = self
+        let names: Vec<String> = self
             .definitions(listings)
             .iter()
             .map(|tool| tool.qualified_name().to_owned())
             .collect();
-        let handoffs =
-            self.config.teams.values().filter(|team| matches!(team.kind, TeamKind::Handoff));
-        names.extend(
-            handoffs.flat_map(|team| &team.members).map(|member| format!("transfer_to_{member}")),
-        );
         let is_listed =
             |server: &str| listings.iter().any(|(name, tools)| *name == server && tools.is_ok());
         let is_unmatched = |pattern: &str| {

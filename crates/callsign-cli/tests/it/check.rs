@@ -51,6 +51,16 @@ fn a_rule_that_matches_no_tool_fails_the_check_and_every_run_warns_of_it() {
 }
 
 #[test]
+fn a_rule_can_name_a_sub_agent_but_not_a_team_s_member_which_it_would_never_meet() {
+    let agents = "[agents.lead]\nmodel = 'main'\nagents = ['assistant']\n[teams.t]\nkind = 'handoff'\nmembers = ['lead', 'assistant']\n";
+    let mock = Mock::start();
+    for (name, status) in [("assistant", 0), ("lead", 2), ("transfer_to_lead", 2)] {
+        let rule = format!("[[rules]]\ntools = ['{name}']\naction = 'deny'\n");
+        Project::new(&format!("{}{agents}{rule}", mock.config())).run(&["check"]).exits(status);
+    }
+}
+
+#[test]
 fn it_shows_the_rule_that_a_call_would_meet() {
     let mock = Mock::start();
     let rule = "[[rules]]\ntools = ['notes.write']\nwhen = 'args.n > context.most && principal.user == \"ada\"'\naction = 'deny'\n";

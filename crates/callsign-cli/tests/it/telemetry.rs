@@ -112,6 +112,19 @@ fn signals_can_be_turned_off_and_a_bad_setting_only_warns() {
 }
 
 #[test]
+fn headers_and_compression_follow_the_variables() {
+    let mock = Mock::start();
+    let project = Project::new(&mock.config());
+    let settings = [
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=notes"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip"),
+    ];
+    Ran::of(traced(&mock, &project).envs(settings)).exits(0);
+    let headers = mock.seen("/v1/traces").remove(0).headers;
+    assert_eq!([&headers["x-team"], &headers["content-encoding"]], ["notes", "gzip"]);
+}
+
+#[test]
 fn a_collector_that_never_answers_costs_no_call_and_does_not_hold_the_exit() {
     let (mock, silent) = (Mock::start(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let project = Project::new(&mock.config());

@@ -1,7 +1,5 @@
 //! A folder to run the binary in, and servers for it to reach.
 
-#![allow(dead_code, reason = "helpers for tests that are still to be added")]
-
 mod mock;
 
 use std::path::PathBuf;
