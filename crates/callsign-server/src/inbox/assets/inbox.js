@@ -1,5 +1,4 @@
 // Adds live updates, the keyboard and local times to pages that the server has drawn.
-/* global AbortController, DOMParser, HTMLDialogElement, HTMLElement, URL, document, fetch, history, location, setInterval, setTimeout */
 
 const RETRY_MS = 3000;
 const BACKGROUND_MS = 30_000;

@@ -58,6 +58,10 @@ fn steps(run: &Run) -> Vec<Step<'_>> {
     steps.into_iter().map(|(_, step)| step).collect()
 }
 
+fn entry(icon: Icon, title: &str, body: Markup) -> Markup {
+    html! { li { span.glyph.quiet { (icon) } .stack.tight { header.row { h2 { (title) } } (body) } } }
+}
+
 pub(crate) async fn show(
     visitor: Visitor,
     Path(id): Path<RunId>,
@@ -67,10 +71,9 @@ pub(crate) async fn show(
     let (steps, skipped) = (steps(&run), place.after.unwrap_or(0));
     let next = Some(skipped.saturating_add(PAGE_STEPS)).filter(|&next| next < steps.len());
     let timeline = Timeline::of(&run);
-    let input = run.messages().iter().map_while(|message| match message {
-        Message::User(content) if skipped == 0 => Some(content),
-        _ => None,
-    });
+    let input = run.messages().first().filter(|_| skipped == 0);
+    let last_words = run.model_steps().last().map(ModelStep::text);
+    let answer = run.text().filter(|answer| next.is_none() && !answer.is_empty() && Some(answer) != last_words.as_ref());
     let content = html! {
         header {
             .row.wrap { h1 { (text::line(name(&run))) } (badge(&run)) }
@@ -82,15 +85,13 @@ pub(crate) async fn show(
             details.private { summary { "Context, which no model sees" } (view::call::metadata(run.values(), &timeline.values)) }
         }
         ol.timeline {
-            @for content in input {
-                li {
-                    span.glyph.quiet { (Icon::USER) }
-                    .stack.tight { header.row { h2 { "Input" } } (timeline.values.content(content)) }
-                }
+            @if let Some(Message::User(content)) = input {
+                (entry(Icon::USER, "Input", timeline.values.content(content)))
             }
             @for step in steps.iter().skip(skipped).take(PAGE_STEPS) {
                 @match step { Step::Model(step) => (timeline.turn(step)), Step::Call(call) => (timeline.call(call)) }
             }
+            @if let Some(answer) = answer { (entry(Icon::CHECK, "Answer", timeline.values.text(&answer))) }
         }
         (view::pager(&link(id), skipped == 0, next))
     };

@@ -1,10 +1,12 @@
+use callsign::Ledger;
+use callsign::ledger::Mask;
 use callsign_server::Role;
 use reqwest::Method;
 use serde_json::json;
 
 use super::browser::Browser;
 use super::{DELETE, call, page_of};
-use crate::support::TestServer;
+use crate::support::{TestServer, agent};
 
 #[tokio::test]
 async fn untrusted_text_is_text_on_every_page() {
@@ -127,6 +129,18 @@ async fn a_timeline_sets_what_the_model_saw_beside_what_it_did_not() {
             .unwrap_or_else(|| panic!("{part} is out of place: {}", page.html))
             .1;
     }
+}
+
+#[tokio::test]
+async fn masked_arguments_are_in_no_list_but_are_shown_to_whoever_decides() {
+    let runtime = agent::runtime(Ledger::in_memory(), agent::model()).build().unwrap();
+    let server = TestServer::custom(runtime, json!({}), |server| server.mask(Mask::new(["path"]))).await;
+    call(&server, DELETE).await;
+    let mut browser = Browser::admin(&server).await;
+    assert!(!browser.get("/inbox/history").await.has("a.txt"));
+    let inbox = browser.get("/inbox").await;
+    let (list, detail) = inbox.html.split_once(r#"id="detail""#).unwrap();
+    assert!(!list.contains("a.txt") && detail.contains("a.txt") && !detail.contains("[masked]"));
 }
 
 #[tokio::test]

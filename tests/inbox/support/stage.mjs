@@ -1,0 +1,188 @@
+// Starts the binary, a model, a provider and Chromium, all on loopback.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import process from "node:process";
+import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
+
+import { crm } from "./crm.mjs";
+import { model } from "./model.mjs";
+import { SECRET, provider } from "./provider.mjs";
+
+const { chromium } = createRequire(import.meta.url)("playwright-core");
+
+export const { CALLSIGN_BIN = "callsign", CHROMIUM, WORK = "" } = process.env;
+export const SHOP = [join(import.meta.dirname, "shop.mjs"), process.env.NODE_PATH];
+const TOKEN = "the-admin-token-of-the-inbox-suite";
+const PATIENCE_MS = 25_000;
+
+/** @param {import("node:http").RequestListener} [handler] */
+async function listen(handler) {
+  const server = createServer(handler).listen(0, "127.0.0.1").unref();
+  await once(server, "listening");
+  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
+  return { server, url: `http://127.0.0.1:${port}` };
+}
+
+/**
+ * @param {string} modelUrl
+ * @param {string} crmUrl
+ * @param {string} issuer
+ */
+const config = (modelUrl, crmUrl, issuer) => `
+[store]
+url = "sqlite://ledger.db"
+
+[vault]
+key_file = "vault.key"
+
+[models.main]
+api = "openai-chat"
+base_url = "${modelUrl}/v1"
+model = "scripted"
+
+[servers.shop]
+command = ${JSON.stringify(process.execPath)}
+args = ${JSON.stringify(SHOP)}
+
+[servers.crm]
+url = "${crmUrl}/mcp"
+credential = "crm"
+
+[credentials.crm.oauth]
+authorize_url = "${issuer}/auth"
+token_url = "${issuer}/token"
+client_id = "crm"
+client_secret_env = "OIDC_SECRET"
+scope = "openid"
+
+[tools.ship]
+description = "Has the warehouse ship an order."
+
+[agents.support]
+model = "main"
+tools = ["shop.*", "crm.*", "ship"]
+
+[[rules]]
+tools = ["shop.refund"]
+action = "ask"
+metadata = { reason = "Refunds move money" }
+
+[server.oidc]
+issuer = "${issuer}"
+client_id = "inbox"
+client_secret_env = "OIDC_SECRET"
+roles_claim = "groups"
+tenant_claim = "org"
+roles = { caller = ["staff"], approver = ["on-call"] }
+`;
+
+export class Stage {
+  folder = mkdtempSync(join(WORK, "stage-"));
+  url = "";
+  issuer = "";
+  signInLink = "";
+  /** What any page reported: errors of scripts, and breaches of the content security policy. @type {string[]} */
+  faults = [];
+  /** @type {any} */
+  browser;
+  /** @type {import("node:child_process").ChildProcess | undefined} */
+  #callsign;
+  /** @type {import("node:http").RequestListener | undefined} */
+  #provider;
+
+  async start() {
+    const [models, identity] = [await listen(model), await listen((...exchange) => this.#provider?.(...exchange))];
+    // Another site than the inbox's, as in production, so that the rules for cookies apply.
+    this.issuer = identity.url.replace("127.0.0.1", "localhost");
+    const upstream = await listen(crm(this.issuer));
+    writeFileSync(join(this.folder, "callsign.toml"), config(models.url, upstream.url, this.issuer));
+    await this.serve();
+    this.rotateKeys();
+    const args = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+    this.browser = await chromium.launch({ executablePath: CHROMIUM, args, timeout: PATIENCE_MS });
+  }
+
+  /** Starts `callsign serve`, at the address that it had before if it had one. */
+  async serve() {
+    const env = { ...process.env, CALLSIGN_TOKEN: TOKEN, OIDC_SECRET: SECRET };
+    const args = ["serve", "--json", "--listen", this.url.replace("http://", "") || "127.0.0.1:0"];
+    const callsign = spawn(CALLSIGN_BIN, args, { cwd: this.folder, env, stdio: ["ignore", "pipe", "inherit"] });
+    this.#callsign = callsign;
+    const { value } = await createInterface(callsign.stdout)[Symbol.asyncIterator]().next();
+    ({ url: this.url, sign_in_link: this.signInLink } = JSON.parse(value));
+  }
+
+  async halt() {
+    if (this.#callsign?.kill()) await once(this.#callsign, "exit");
+  }
+
+  async stop() {
+    await this.browser?.close();
+    await this.halt();
+  }
+
+  rotateKeys() {
+    this.#provider = provider(this.issuer, this.url);
+  }
+
+  /**
+   * Uses the API on behalf of `ada`.
+   * @param {string} path
+   * @param {object} [body]
+   * @returns {Promise<any>}
+   */
+  async api(path, body) {
+    const headers = { authorization: `Bearer ${TOKEN}`, "callsign-user": "ada", "callsign-tenant": "acme", "content-type": "application/json" };
+    const response = await fetch(this.url + path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) });
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  }
+
+  /**
+   * Starts a run that calls one tool, and gives its id.
+   * @param {string} tool
+   * @param {object} parameters
+   * @returns {Promise<string>}
+   */
+  async run(tool, parameters) {
+    return (await this.api("/v1/runs", { agent: "support", input: `${tool} ${JSON.stringify(parameters)}` })).run_id;
+  }
+
+  /**
+   * Waits for a run to complete, and gives its answer.
+   * @param {string} run
+   * @returns {Promise<string>}
+   */
+  async ended(run) {
+    for (const deadline = Date.now() + PATIENCE_MS; ; await setTimeout(100)) {
+      const record = await this.api(`/v1/runs/${run}`);
+      if (record.state === "completed") return record.output;
+      if (record.ended_at || Date.now() > deadline) throw new Error(JSON.stringify(record));
+    }
+  }
+
+  /** A page in a browser that has no cookies. */
+  async open() {
+    const page = await this.browser.newPage({ baseURL: this.url });
+    page.setDefaultTimeout(PATIENCE_MS);
+    page.on("pageerror", (/** @type {Error} */ error) => this.faults.push(error.message));
+    page.on("console", (/** @type {any} */ line) => line.text().includes("Content Security Policy") && this.faults.push(line.text()));
+    return page;
+  }
+
+  /** @param {string} name */
+  async signIn(name, path = "/") {
+    const page = await this.open();
+    await page.goto(path);
+    await page.getByRole("link", { name: "Continue with single sign-on" }).click();
+    await page.getByLabel("Name").fill(name);
+    await page.getByRole("button", { name: "Sign in" }).click();
+    await page.waitForURL(`${this.url}/**`);
+    return page;
+  }
+}
