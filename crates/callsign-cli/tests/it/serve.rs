@@ -1,1 +1,176 @@
 //! `serve`, `keys` and `--server`.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{ASK, Mock, Project, Ran, Running, short, text};
+
+/// Starts a command, and gives its lines of JSON as they come.
+fn lines(command: &mut Command) -> (Running, impl Iterator<Item = Value> + use<>) {
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    (Running(child), lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap()))
+}
+
+/// A server, and an empty folder from which to reach it.
+struct Served {
+    mock: Mock,
+    project: Project,
+    started: Value,
+    client: Project,
+    process: Running,
+}
+
+impl Served {
+    fn start(config: &str) -> Self {
+        let mock = Mock::start();
+        let project = Project::new(&format!("{}{config}", mock.config()));
+        let (process, mut lines) =
+            lines(&mut project.command(&["serve", "--listen", "127.0.0.1:0", "--json"]));
+        Self { mock, project, started: lines.next().unwrap(), client: Project::empty(), process }
+    }
+
+    fn command(&self, token: &str, args: &[&str]) -> Command {
+        let mut command = self
+            .client
+            .command(&[&["--server", text(&self.started, "/url"), "--json"], args].concat());
+        command.env("CALLSIGN_TOKEN", token);
+        command
+    }
+
+    fn admin(&self, args: &[&str]) -> Ran {
+        Ran::of(&mut self.command(text(&self.started, "/token"), args))
+    }
+}
+
+#[test]
+fn commands_give_the_same_through_a_server_as_on_its_ledger() {
+    let served = Served::start(ASK);
+    served
+        .mock
+        .call(&[("call-1", "write", r#"{"id":9007199254740993}"#), ("call-2", "write", "{}")]);
+    let run =
+        served.admin(&["run", "Go", "--user", "ada", "--context", "region=eu"]).exits(3).object();
+    let (first, second, run_id) =
+        (text(&run, "/waiting/0/id"), text(&run, "/waiting/1/id"), text(&run, "/run_id"));
+    served.admin(&["approve", short(first), "--metadata", r#"{"ticket":7}"#]).exits(0);
+    served.admin(&["deny", first]).exits(1).says("different answer");
+    served.admin(&["deny", second, "--reason", "No"]).exits(0);
+    assert_eq!(served.admin(&["resume", short(run_id)]).exits(0).object()["output"], "Done.");
+    assert_eq!(served.mock.tool_calls().len(), 1);
+
+    let reads: [&[&str]; 6] = [
+        &["calls", "list"],
+        &[
+            "calls",
+            "list",
+            "--state",
+            "denied,failed",
+            "--user",
+            "ada",
+            "--metadata",
+            "reason=protected",
+        ],
+        &["calls", "list", "--run", run_id, "--provider-id", "call-1", "--tool", "notes.write"],
+        &["calls", "show", first],
+        &["runs", "list"],
+        &["runs", "show", run_id],
+    ];
+    for args in reads {
+        let local = served.project.run(&[&["--json"], args].concat()).exits(0).stdout;
+        assert!(!local.is_empty(), "{args:?}");
+        assert_eq!(served.admin(args).exits(0).stdout, local, "{args:?}");
+    }
+    let call = served.admin(&["calls", "show", first]).object();
+    assert_eq!(
+        json!([call["principal"]["user"], call["verdict"]["by"], call["verdict"]["metadata"]]),
+        json!(["ada", "admin", {"ticket": 7}])
+    );
+    served.admin(&["run", "More", "--user", "ada", "--continue", run_id]).exits(0);
+    served.admin(&["run", "Go", "--agent", "nobody"]).exits(2).says("nobody");
+}
+
+#[test]
+fn deferred_calls_are_completed_followed_and_cancelled_through_a_server() {
+    let served = Served::start("[[rules]]\ntools = ['notes.write']\naction = 'defer'\n");
+    served.mock.call(&[("a", "write", "{}"), ("b", "write", "{}")]);
+    let run = served.admin(&["run", "Go"]).exits(3).object();
+    let (_follower, mut changes) =
+        lines(&mut served.command(text(&served.started, "/token"), &["calls", "list", "--follow"]));
+    changes.next();
+    served
+        .admin(&[
+            "complete",
+            text(&run, "/waiting/0/id"),
+            "--result",
+            r#"{"n":1}"#,
+            "--metadata",
+            r#"{"k":2}"#,
+        ])
+        .exits(0);
+    let completed = changes.find(|call| call["state"] == "completed").unwrap();
+    assert_eq!(
+        completed["output"],
+        json!({"content": [{"type": "json", "json": {"n": 1}}], "metadata": {"k": 2}})
+    );
+    served.admin(&["cancel", text(&run, "/run_id")]).exits(0);
+    assert!(changes.any(|call| call["state"] == "cancelled"));
+}
+
+#[test]
+fn keys_are_made_listed_and_revoked_locally_and_remotely() {
+    let served = Served::start(ASK);
+    let ada = served.project.json(&["keys", "create", "ada", "--tenant", "acme"]).remove(0);
+    let grace = served
+        .admin(&[
+            "keys",
+            "create",
+            "grace",
+            "--role",
+            "approver",
+            "--tenant",
+            "acme",
+            "--expires-in",
+            "90d",
+        ])
+        .exits(0)
+        .object();
+    assert_eq!(served.admin(&["keys", "list"]).lines(), served.project.json(&["keys", "list"]));
+    served.project.run(&["keys", "list"]).exits(0).says("approver");
+    let run_as =
+        |key: &Value, args: &[&str]| Ran::of(&mut served.command(text(key, "/secret"), args));
+
+    served.mock.call(&[("a", "write", "{}")]);
+    let run = run_as(&ada, &["run", "Go"]).exits(3).object();
+    run_as(&ada, &["approve", text(&run, "/waiting/0/id")]).exits(1).says("approver role");
+    run_as(&grace, &["approve", text(&run, "/waiting/0/id")]).exits(0);
+    served.admin(&["keys", "revoke", text(&ada, "/id")]).exits(0);
+    run_as(&ada, &["runs", "list"]).exits(1).says("revoked");
+    served.project.run(&["keys", "create", ""]).exits(2);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_the_server_well() {
+    let mut served = Served::start("");
+    assert!(text(&served.started, "/sign_in_link").starts_with(text(&served.started, "/url")));
+    let kill = format!("kill {}", served.process.0.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    assert!(served.process.0.wait().unwrap().success());
+}
+
+#[test]
+fn settings_that_cannot_work_are_usage_errors() {
+    Project::empty()
+        .run(&["serve", "--listen", "0.0.0.0:0"])
+        .exits(2)
+        .says("no sign-in is configured");
+    Project::empty().run(&["--server", "nowhere", "runs", "list"]).exits(2).says("URL");
+    let mock = Mock::start();
+    Project::empty().run(&["--server", &mock.url, "runs", "list"]).exits(2).says("CALLSIGN_TOKEN");
+    let hook = format!("[[webhooks]]\nurl = '{}'\nsecret_env = 'HOOK'\n", mock.url);
+    Project::new(&hook).run(&["serve", "--listen", "127.0.0.1:0"]).exits(2).says("HOOK");
+    Project::new(&hook.repeat(2)).run(&["check", "--offline"]).exits(2).says("same URL");
+}

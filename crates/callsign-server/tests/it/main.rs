@@ -1,8 +1,15 @@
 //! The server, as its clients see it.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail the test that calls them")]
-#![allow(dead_code, reason = "the tests are not all here yet")]
 
+mod access;
+mod api;
+mod conversations;
+mod gateway;
 mod inbox;
+mod lifecycle;
 mod oidc;
+mod responses;
+mod streams;
 mod support;
+mod webhooks;

@@ -1,6 +1,7 @@
 //! A server on a loopback port, and clients of it.
 
 pub(crate) mod agent;
+pub(crate) mod stream;
 
 use std::time::Duration;
 
@@ -136,3 +137,39 @@ pub(crate) async fn eventually<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T 
     }
     panic!("it never happened")
 }
+
+impl Client {
+    /// The body of a request that must succeed.
+    pub(crate) async fn ok(&self, path: &str, body: Value) -> Value {
+        let (status, reply) = self.post(path, body).await;
+        assert_eq!(status, 200, "{path}: {reply}");
+        reply
+    }
+
+    /// Runs `assistant` until it ends or waits.
+    pub(crate) async fn run(&self, prompt: &str) -> Value {
+        self.ok("/v1/runs", json!({"agent": "assistant", "input": prompt})).await
+    }
+
+    /// The run, once it is in this state.
+    pub(crate) async fn when(&self, run: &Value, state: &str) -> Value {
+        let path = format!("/v1/runs/{}", text(&run["run_id"]));
+        eventually(async || Some(self.get(&path).await.1).filter(|run| run["state"] == state)).await
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+/// One field of each item of a list.
+pub(crate) fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// The path of an action on the first call that a run waits for.
+pub(crate) fn waiting_path(run: &Value, action: &str) -> String {
+    format!("/v1/calls/{}/{action}", text(&run["waiting"][0]["id"]))
+}
+
+pub(crate) const DELETE: &str = r#"delete {"path":"a"}"#;
