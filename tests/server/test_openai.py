@@ -52,9 +52,15 @@ def test_a_streamed_conversation_has_a_server_tool_a_client_tool_and_an_approval
     assert deleted["verdict"]["by"] == "admin"
 
     assert client.responses.retrieve(done.id).output_text == done.output_text
-    assert streamed(client, input="Bye", previous_response_id=done.id)[1].output_text.endswith("Bye")
+    assert streamed(client, input="Bye", previous_response_id=done.id)[1].output_text.endswith(
+        "Bye"
+    )
     assert not re.search("hidden|protected|swordfish", server.model_saw())
-    assert all(b"swordfish" not in file.read_bytes() for file in server.directory.glob("*.db*") if file.is_file())
+    assert all(
+        b"swordfish" not in file.read_bytes()
+        for file in server.directory.glob("*.db*")
+        if file.is_file()
+    )
 
 
 def test_the_same_conversation_in_node(server):

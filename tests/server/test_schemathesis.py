@@ -17,7 +17,9 @@ def test_no_server_error(server):
     # Real ids let its requests past "not found".
     tools = [{"type": "function", "name": "locate"}]
     prompt = "lookup {}\ndelete {}\nlocate {}"
-    response = post(server, "/v1/responses", {"model": "assistant", "input": prompt, "tools": tools})
+    response = post(
+        server, "/v1/responses", {"model": "assistant", "input": prompt, "tools": tools}
+    )
     _, asked, deferred = (call["id"] for call in response["callsign"]["calls"])
     run = post(server, "/v1/runs", {"input": "lookup {}"})["run_id"]
     address = post(server, f"/v1/calls/{deferred}/address", {})["url"].rsplit("/", 1)[1]
@@ -49,4 +51,8 @@ def test_no_server_error(server):
         "--suppress-health-check": "all",
     }
     command = ["schemathesis", "--config-file", config, "run", f"{server.url}/openapi.json"]
-    subprocess.run(command + [word for pair in options.items() for word in pair], cwd=server.directory, check=True)
+    subprocess.run(
+        command + [word for pair in options.items() for word in pair],
+        cwd=server.directory,
+        check=True,
+    )

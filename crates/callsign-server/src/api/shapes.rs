@@ -165,6 +165,8 @@ pub(crate) struct RunRecord {
     output: serde_json::Value,
     /// The `kind` and `message` of a failure.
     error: Option<Object>,
+    /// Whether the model stopped before it had finished the answer.
+    cut_off: bool,
     /// Whether the run has work that waits for nobody.
     resumable: bool,
     owner: String,

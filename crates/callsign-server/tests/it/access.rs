@@ -65,11 +65,7 @@ const MATRIX: &[(&str, &str, [u16; 5])] = &[
     ("POST /v1/calls/LOST/result", r#"{"content":"x"}"#, [403, 404, 200, 200, 404]),
     ("POST /v1/calls/CLIENT/result", r#"{"content":"x"}"#, [200, 404, 200, 200, 404]),
     ("POST /v1/calls/JOB/address", "", [403, 404, 200, 200, 404]),
-    (
-        "POST /v1/grants",
-        r#"{"call_id":"ASKED","expires_in_seconds":60}"#,
-        [403, 404, 200, 200, 404],
-    ),
+    ("POST /v1/grants", r#"{"call_id":"JOB","expires_in_seconds":60}"#, [403, 404, 200, 200, 404]),
     ("GET /v1/grants", "", [200; 5]),
     ("DELETE /v1/grants/LOST", "", [403, 404, 200, 200, 404]),
     (

@@ -277,3 +277,21 @@ async fn a_secret_outlasts_a_pause() {
     admin.ok(&waiting_path(&run, "verdict"), json!({"decision": "approve"})).await;
     assert_eq!(admin.when(&run, "completed").await["output"], "Results: 15 bytes");
 }
+
+#[tokio::test]
+async fn the_mask_hides_fields_in_lists_and_events_and_not_from_the_approver() {
+    let runtime = agent::runtime(callsign::Ledger::in_memory(), agent::model()).build().unwrap();
+    let server = TestServer::custom(runtime, json!({}), |server| {
+        server.mask(callsign::ledger::Mask::new(["path"]))
+    })
+    .await;
+    let admin = server.admin();
+    let mut events = Events::open(admin.request(Method::GET, "/v1/events")).await;
+    let run = admin.run(DELETE).await;
+    assert_eq!(events.until("call.waiting").await["calls"][0]["arguments"]["path"], "[masked]");
+    assert_eq!(admin.get("/v1/calls").await.1["data"][0]["arguments"]["path"], "[masked]");
+    assert_eq!(
+        admin.get(&format!("/v1/calls/{}", text(&run["calls"][0]["id"]))).await.1["arguments"]["path"],
+        "a"
+    );
+}

@@ -144,3 +144,56 @@ async fn the_text_is_the_answer_also_of_a_team_or_after_a_refused_one() {
         Agent::builder("a", model).output_schema(json!({"type": "object"})).build().unwrap();
     assert_eq!(output_text(&answer_of(typed).await), r#"{"n":1}"#);
 }
+
+/// The JSON pointers of a value and of all within it.
+fn pointers(value: &Value, at: String) -> Vec<String> {
+    let within: Vec<(String, &Value)> = match value {
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), field)).collect(),
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(n, item)| (n.to_string(), item)).collect()
+        }
+        _ => Vec::new(),
+    };
+    within
+        .into_iter()
+        .flat_map(|(step, value)| pointers(value, format!("{at}/{step}")))
+        .chain([at.clone()])
+        .collect()
+}
+
+#[tokio::test]
+async fn no_wrong_value_anywhere_in_a_request_is_a_server_error() {
+    let server = TestServer::start().await;
+    let valid = json!({
+        "model": "assistant", "instructions": "Hi", "user": "ada", "metadata": {"k": "v"},
+        "tools": [{"type": "function", "name": "mine", "description": "Mine", "parameters": {"type": "object"}}],
+        "callsign": {"context": {"k": 1}, "secrets": {"crm": "a-token"}},
+        "input": [
+            {"role": "user", "content": [{"type": "input_text", "text": "Go"}]},
+            {"type": "mcp_call", "id": "mcp_1", "name": "lookup", "arguments": "{}", "error": {"content": "No"}},
+            {"type": "mcp_approval_response", "approval_request_id": "mcpr_1", "approve": true, "arguments": "{}"},
+            {"type": "function_call", "call_id": "a", "name": "mine", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "a", "output": "x", "metadata": {"k": 1}},
+        ],
+    });
+    let admin = server.admin();
+    admin.ok("/v1/responses", valid.clone()).await;
+    for pointer in pointers(&valid, String::new()) {
+        for wrong in [
+            json!(null),
+            json!(""),
+            json!("\0\u{202e}\n"),
+            json!(-1.5),
+            json!([[]]),
+            json!({"$ref": "#/x"}),
+        ] {
+            let mut request = valid.clone();
+            *request.pointer_mut(&pointer).unwrap() = wrong;
+            let (status, reply) = admin.post("/v1/responses", request).await;
+            assert!(
+                status == 200 || (status < 500 && reply["error"]["message"].is_string()),
+                "{pointer}: {reply}"
+            );
+        }
+    }
+}
