@@ -4,17 +4,17 @@
 # make_postgres DIR: makes a cluster in DIR, which must be within $WORK. Sets POSTGRES to the command
 # that serves it, less the port, and exports POSTGRES_CA, the root of its certificate for `localhost`.
 make_postgres() {
-    local dir=$1 cache=$CACHE path=$PATH as=()
+    local dir=$1 programs=$CACHE path=$PATH as=()
     if ((EUID == 0)); then
         # Postgres does not run as root, and `nobody` cannot read root's cache.
-        cache=/var/cache/callsign-tests
+        programs=/var/cache/callsign-tests
         as=(setpriv --reuid nobody --regid nogroup --clear-groups)
-        mkdir -p "$cache"
+        mkdir -p "$programs"
         chmod a+x "$WORK"
     fi
-    CACHE=$cache conda_env postgres postgresql=17
+    CACHE=$programs conda_env postgres postgresql=17
     PATH=$path
-    local bin=$cache/conda-postgres/bin key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2)
+    local bin=$programs/conda-postgres/bin key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2)
 
     mkdir -p "$dir"
     echo secret >"$dir/password"

@@ -12,9 +12,6 @@ use sha2::{Digest, Sha256};
 
 pub(crate) type Id = [u8; 16];
 
-/// The table whose entries are pruned with the run whose id starts their key.
-pub(crate) const RUN_NOTES: &[u8] = b"run_notes";
-
 /// FNV-1a. It is part of the stored format.
 fn hash(bytes: impl Iterator<Item = u8>) -> i64 {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);

@@ -12,7 +12,7 @@ mod write;
 use std::sync::Arc;
 
 use callsign::internal::{
-    Append, CallFilter, Cursor, Entry, Expect, FeedItem, Lease, RunFilter, Store, Stored,
+    Append, CallFilter, Cursor, Entry, Expect, FeedItem, Lease, RUN_NOTES, RunFilter, Store, Stored,
 };
 use callsign::ledger::LedgerError;
 use callsign::{CallRecord, RunId, RunRecord, Timestamp};
@@ -218,7 +218,7 @@ impl Store for Postgres {
             let name = |row| Ok(RunId::from_bytes(get_id(row, 0)?).to_string().into_bytes());
             let names = pruned.iter().map(name).collect::<Result<Vec<_>, LedgerError>>()?;
             let sql = "DELETE FROM entries WHERE name = $1 AND substr(key, 1, 30) IN (SELECT unnest($2::bytea[]))";
-            self.database.query(sql, &[&rows::RUN_NOTES, &names]).await?;
+            self.database.query(sql, &[&RUN_NOTES.as_bytes(), &names]).await?;
             Ok(names.len() as u64)
         })
     }

@@ -1,6 +1,6 @@
 //! Statements that write.
 
-use callsign::internal::Expect;
+use callsign::internal::{Expect, RUN_NOTES};
 use callsign::{CallRecord, RunId};
 use rusqlite::{Connection, Params, params};
 
@@ -172,7 +172,7 @@ pub(super) fn delete(connection: &Connection, runs: &[Id]) -> Result<u64> {
             execute(connection, "DELETE FROM events WHERE run = ?1", [run])?;
             let id = RunId::from_bytes(*run).to_string();
             let sql = "DELETE FROM entries WHERE name = ?1 AND key >= ?2 AND key < ?3";
-            execute(connection, sql, [rows::RUN_NOTES, id.as_bytes(), &rows::past(&id)])?;
+            execute(connection, sql, [RUN_NOTES.as_bytes(), id.as_bytes(), &rows::past(&id)])?;
             for record in read::column::<String>(
                 connection,
                 "DELETE FROM calls WHERE run = ?1 RETURNING record",

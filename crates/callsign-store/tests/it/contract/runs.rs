@@ -111,15 +111,13 @@ pub(super) async fn pruning_keeps_what_is_needed(place: Place) {
     let before = Timestamp::now() + Duration::from_micros(1);
     let recent = app.call("read").await.id();
 
-    let notes = ledger.table("run_notes");
+    let notes = ledger.table(callsign::internal::RUN_NOTES);
     for run in [old.id(), root] {
         notes.put(&format!("{run}/note"), &run).await.unwrap();
     }
 
     assert_eq!(ledger.prune(before).await.unwrap(), 3);
-    if !matches!(place, Place::Memory(_)) {
-        assert_eq!(notes.scan("").await.unwrap(), [(format!("{root}/note"), root)]);
-    }
+    assert_eq!(notes.scan("").await.unwrap(), [(format!("{root}/note"), root)]);
     let kept: Vec<_> =
         ledger.runs(RunQuery::new()).await.unwrap().iter().map(|run| run.id()).collect();
     assert_eq!(kept, [root, middle, waiting, unknown, recent]);

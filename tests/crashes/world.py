@@ -1,0 +1,180 @@
+"""What outlives Callsign's processes: a model, MCP tools and a trace collector, on one port."""
+
+import json
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+Json = dict[str, Any]
+
+TOOLS: dict[str, Json] = {
+    "read": {"readOnlyHint": True},
+    "upsert": {"idempotentHint": True},
+    "write": {},
+    "guarded": {},
+    "job": {},
+}
+
+CONFIG = """\
+name = "crashes"
+
+[store]
+url = "{store}"
+
+[models.main]
+api = "openai-chat"
+base_url = "{url}/v1"
+model = "plan"
+stream = false
+
+[servers.world]
+url = "{url}/mcp"
+protocol = "legacy"
+trust_annotations = true
+share_context = ["region"]
+secret_headers = {{ x-process = "PROCESS_NAME" }}
+
+[agents.assistant]
+model = "main"
+tools = ["world.*"]
+
+[[rules]]
+tools = ["world.guarded"]
+action = "ask"
+metadata = {{ reason = "protected" }}
+
+[[rules]]
+tools = ["world.job"]
+action = "defer"
+"""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One execution of a tool that is not read-only, as the tool saw it."""
+
+    tool: str
+    label: str
+    call: Json
+    process: str
+    approval_was_sent: bool
+
+
+def plan(prompt: str) -> list[list[str]]:
+    """The tools to call in each turn: the one that the prompt names, or some that it seeds."""
+    if prompt in TOOLS:
+        return [[prompt]]
+    rng = random.Random(prompt)
+    return [rng.choices(list(TOOLS), k=rng.randint(1, 3)) for _ in range(2)]
+
+
+class World(ThreadingHTTPServer):
+    """Keeps its own record of effects, which owes nothing to the ledger."""
+
+    request_queue_size = 128
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.effects: list[Effect] = []
+        self.spans: list[Json] = []
+        self.approvals_sent: set[str] = set()
+        # Called between an effect and its answer, which is the worst moment to die.
+        self.after_effect: Callable[[Effect], None] = lambda _: None
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def config(self, store: str, temporal: str | None = None) -> str:
+        section = f'\n[temporal]\naddress = "{temporal}"\n' if temporal else ""
+        return CONFIG.format(store=store, url=self.url) + section
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        # A killed client leaves half a request, or nobody to answer.
+        if not isinstance(sys.exception(), ConnectionError | json.JSONDecodeError):
+            super().handle_error(request, client_address)
+
+    def complete(self, request: Json) -> Json:
+        messages = request["messages"]
+        prompt = next(message["content"] for message in messages if message["role"] == "user")
+        turn, turns = sum(message["role"] == "assistant" for message in messages), plan(prompt)
+        message: Json = {"role": "assistant", "content": "Done."}
+        if turn < len(turns):
+            # Asked again, it gives the same labels, which show a repeat under a new call id.
+            functions = (
+                {"name": tool, "arguments": json.dumps({"label": f"{prompt}/{turn}.{place}"})}
+                for place, tool in enumerate(turns[turn])
+            )
+            calls = [
+                {"id": f"call-{n}", "type": "function", "function": f}
+                for n, f in enumerate(functions)
+            ]
+            message = {"role": "assistant", "content": None, "tool_calls": calls}
+        reason = "tool_calls" if turn < len(turns) else "stop"
+        return {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
+
+    def mcp(self, method: str, params: Json, process: str) -> Json:
+        if method == "initialize":
+            about = {"name": "world", "version": "1"}
+            return {
+                "protocolVersion": params["protocolVersion"],
+                "capabilities": {"tools": {}},
+                "serverInfo": about,
+            }
+        if method == "tools/list":
+            schema = {"type": "object", "properties": {"label": {"type": "string"}}}
+            return {
+                "tools": [
+                    {"name": n, "inputSchema": schema, "annotations": hints}
+                    for n, hints in TOOLS.items()
+                ]
+            }
+        if method != "tools/call":
+            return {}
+        label, call = params["arguments"]["label"], params["_meta"]["callsign/call"]
+        if params["name"] != "read":
+            effect = Effect(params["name"], label, call, process, call["id"] in self.approvals_sent)
+            self.effects.append(effect)
+            self.after_effect(effect)
+        time.sleep(random.uniform(0, 0.05))
+        return {"content": [{"type": "text", "text": "Done."}], "_meta": {"label": label}}
+
+    def collect(self, request: Json) -> Json:
+        for resource in request["resourceSpans"]:
+            self.spans += (span for scope in resource["scopeSpans"] for span in scope["spans"])
+        return {}
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: World
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path == "/v1/chat/completions":
+            self.answer(200, self.server.complete(request))
+        elif self.path == "/v1/traces":
+            self.answer(200, self.server.collect(request))
+        elif "id" in request:
+            result = self.server.mcp(
+                request["method"], request.get("params", {}), self.headers["x-process"]
+            )
+            self.answer(200, {"jsonrpc": "2.0", "id": request["id"], "result": result})
+        else:
+            self.answer(202, None)
+
+    def do_GET(self) -> None:
+        self.answer(405, None)
+
+    def answer(self, status: int, body: Json | None) -> None:
+        data = b"" if body is None else json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
