@@ -167,10 +167,7 @@ impl ToolScope {
 
     /// Makes the span the current one on this thread until the guard is dropped.
     pub fn enter(&self) -> Entered<'_> {
-        Entered {
-            _guard: self.span.as_ref().map(Span::enter),
-            scope: PhantomData,
-        }
+        Entered { _guard: self.span.as_ref().map(Span::enter), scope: PhantomData }
     }
 
     /// Makes the span the current one for a future.

@@ -73,7 +73,9 @@ pub(crate) async fn show(
     let timeline = Timeline::of(&run);
     let input = run.messages().first().filter(|_| skipped == 0);
     let last_words = run.model_steps().last().map(ModelStep::text);
-    let answer = run.text().filter(|answer| next.is_none() && !answer.is_empty() && Some(answer) != last_words.as_ref());
+    let answer = run.text().filter(|answer| {
+        next.is_none() && !answer.is_empty() && Some(answer) != last_words.as_ref()
+    });
     let content = html! {
         header {
             .row.wrap { h1 { (text::line(name(&run))) } (badge(&run)) }

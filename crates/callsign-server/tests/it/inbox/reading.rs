@@ -134,7 +134,8 @@ async fn a_timeline_sets_what_the_model_saw_beside_what_it_did_not() {
 #[tokio::test]
 async fn masked_arguments_are_in_no_list_but_are_shown_to_whoever_decides() {
     let runtime = agent::runtime(Ledger::in_memory(), agent::model()).build().unwrap();
-    let server = TestServer::custom(runtime, json!({}), |server| server.mask(Mask::new(["path"]))).await;
+    let server =
+        TestServer::custom(runtime, json!({}), |server| server.mask(Mask::new(["path"]))).await;
     call(&server, DELETE).await;
     let mut browser = Browser::admin(&server).await;
     assert!(!browser.get("/inbox/history").await.has("a.txt"));
