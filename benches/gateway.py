@@ -1,9 +1,4 @@
-"""usage: gateway.py PEERS_DIR CALLSIGN [FASTMCP_PYTHON]
-
-Runs the `gateway.py` of PEERS_DIR directly, through `callsign wrap` with a SQLite ledger and, given
-a Python that has `fastmcp`, through FastMCP's proxy. Then measures a disk sync, the gateway's idle
-memory, and how long after `callsign approve` has exited a held call is answered. Linux only.
-"""
+"""What `callsign wrap` with a SQLite ledger adds to a call, beside FastMCP's proxy."""
 
 import json
 import os
@@ -15,30 +10,39 @@ import time
 from pathlib import Path
 from typing import Any
 
+import report
+from processes import figures, memory_mib
+
+ROUNDS = 5
 APPROVALS = 20
 
 
-def output(*command: str) -> Any:
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout or "null")
+def install_fastmcp(peers: Path, cache: Path) -> Path:
+    python, pins = cache / "fastmcp/bin/python", peers / "requirements/fastmcp.txt"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", cache / "fastmcp"], check=True)
+    install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"]
+    subprocess.run([python, *install, pins], check=True)
+    return python
 
 
-def sync_microseconds(directory: str) -> int:
+def sync_microseconds(directory: str) -> float:
     times = []
     with open(Path(directory, "sync"), "wb", buffering=0) as file:
         file.write(bytes(4096))
-        for _ in range(200):
+        for _ in range(1000):
             start = time.perf_counter()
             os.pwrite(file.fileno(), os.urandom(4096), 0)
             os.fdatasync(file.fileno())
             times.append(time.perf_counter() - start)
-    return round(statistics.median(times) * 1e6)
+    return statistics.median(times) * 1e6
 
 
-def held_calls(callsign: str, upstream: list[str]) -> dict[str, float]:
-    command = [callsign, "wrap", "--no-notify", "--ask", "write", "--", *upstream]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as gateway:
+def held_calls(callsign: list[str], upstream: list[str]) -> None:
+    """The idle memory, and how long after `callsign approve` has exited a held call is answered."""
+    command = [*callsign, "wrap", "--no-notify", "--ask", "write", "--", *upstream]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as gateway:
         assert gateway.stdout
 
         def send(method: str, **params: Any) -> None:
@@ -48,40 +52,47 @@ def held_calls(callsign: str, upstream: list[str]) -> dict[str, float]:
         for method in ("initialize", "tools/list"):
             send(method)
             gateway.stdout.readline()
-        status = Path(f"/proc/{gateway.pid}/status").read_text()
-        idle_kib = int(status.partition("VmRSS:")[2].split()[0])
+        report.under("Gateway, idle memory", memory_mib(gateway.pid), "MiB", 25)
         times = []
         for _ in range(APPROVALS):
             send("tools/call", name="write", arguments={"a": 1, "b": 1})
-            while not (call := output(callsign, "calls", "list", "--state", "waiting", "--json")):
+            while not (calls := figures(*callsign, "calls", "list", "--state=waiting", "--json")):
                 pass
-            output(callsign, "approve", call["id"], "--json")
+            figures(*callsign, "approve", calls[0]["id"], "--json")
             start = time.perf_counter()
             assert json.loads(gateway.stdout.readline())["result"]["content"][0]["text"] == "2"
             times.append((time.perf_counter() - start) * 1e3)
-    return {
-        "idle_rss_mib": round(idle_kib / 1024, 1),
-        "approval_p50_ms": round(statistics.median(times), 1),
-        "approval_max_ms": round(max(times), 1),
-    }
+    report.under("Gateway, slowest approval to arrive", max(times), "ms", 100)
 
 
-def main(peers: str, callsign: str, fastmcp_python: str | None = None) -> None:
-    script = str(Path(peers, "gateway.py").resolve())
-    gateways = {"direct": [], "callsign": [callsign, "wrap", "--"]}
-    if fastmcp_python:
-        gateways["fastmcp"] = [fastmcp_python, script, "--fastmcp"]
+def measure(binary: Path, peers: Path, cache: Path) -> None:
+    script = str(peers / "gateway.py")
     with tempfile.TemporaryDirectory() as directory:
-        os.environ["CALLSIGN_STORE"] = f"sqlite://{directory}/ledger.db"
-        for name, command in gateways.items():
-            print(
-                json.dumps({"gateway": name} | output(sys.executable, script, *command)), flush=True
-            )
-        held = held_calls(callsign, [sys.executable, script, "--upstream"])
-        print(json.dumps({"fdatasync_us": sync_microseconds(directory)} | held))
+        callsign = [str(binary), "--store", f"sqlite://{directory}/ledger.db"]
+        commands = {
+            "direct": [],
+            "callsign": [*callsign, "wrap", "--"],
+            "fastmcp": [str(install_fastmcp(peers, cache)), script, "--fastmcp"],
+        }
+        rounds = [
+            {name: figures(sys.executable, script, *it)[0] for name, it in commands.items()}
+            for _ in range(ROUNDS)
+        ]
 
+        def median(name: str, figure: str) -> float:
+            return float(statistics.median(each[name][f"{figure}_us"] for each in rounds))
 
-if __name__ == "__main__":
-    if len(sys.argv) not in (3, 4):
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+        def added(name: str, tool: str) -> float:
+            return median(name, f"{tool}_p50") - median("direct", f"{tool}_p50")
+
+        sync = sync_microseconds(directory)
+        read, write = added("callsign", "read"), added("callsign", "write")
+        measure = "Gateway, added to a read-only call"
+        report.ahead(measure, read, "µs", "fastmcp", added("fastmcp", "read"), 10)
+        report.note("Gateway, added to a call with effects", write, "µs", f"a sync: {sync:.0f}")
+        measure = "The same, less two syncs"
+        report.ahead(measure, write - 2 * sync, "µs", "fastmcp", added("fastmcp", "write"), 10)
+        for tool, kind in (("read", "read-only"), ("write", "with effects")):
+            ours, theirs = median("callsign", f"{tool}_p99"), median("fastmcp", f"{tool}_p50")
+            report.ahead(f"Gateway, p99, {kind}", ours, "µs", "fastmcp's median", theirs, 1)
+        held_calls(callsign, [sys.executable, script, "--upstream"])

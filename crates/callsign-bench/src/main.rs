@@ -10,7 +10,7 @@ use std::path::Path;
 use callsign::BoxError;
 use tokio::runtime::Builder;
 
-const USAGE: &str = "usage: callsign-bench memory|sqlite [WORKLOAD] | tracing | throughput | fill LEDGER COUNT | open LEDGER";
+const USAGE: &str = "usage: callsign-bench memory|sqlite [WORKLOAD] | tracing | throughput | fill LEDGER COUNT";
 
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -26,7 +26,6 @@ fn main() -> Result<(), BoxError> {
         ["fill", ledger, count] => {
             one_thread.block_on(backlog::fill(Path::new(ledger), count.parse()?))
         }
-        ["open", ledger] => one_thread.block_on(backlog::measure(Path::new(ledger))),
         _ => Err(USAGE.into()),
     }
 }

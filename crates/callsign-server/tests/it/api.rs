@@ -19,11 +19,11 @@ async fn the_committed_openapi_document_is_the_one_that_is_served() {
         .await
         .unwrap();
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json");
-    if std::env::var_os("CALLSIGN_UPDATE_SNAPSHOTS").is_some() {
+    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
         std::fs::write(path, &served).unwrap();
     }
     let committed = std::fs::read_to_string(path).unwrap();
-    assert!(committed.lines().eq(served.lines()), "run this test with CALLSIGN_UPDATE_SNAPSHOTS=1");
+    assert!(committed.lines().eq(served.lines()), "run this test with UPDATE_SNAPSHOTS=1");
 }
 
 #[tokio::test]

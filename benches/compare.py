@@ -1,0 +1,47 @@
+"""Builds Callsign, measures it and its peers in one sitting, and prints the ratios."""
+
+import argparse
+import os
+import subprocess
+from pathlib import Path
+
+import backlog
+import gateway
+import loops
+import report
+import server_load
+
+ROOT = Path(__file__).resolve().parent.parent
+PARTS = ("memory", "sqlite", "gateway", "backlog", "server")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, help="the folder of the peers' drivers")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    data = Path(os.environ.get("CALLSIGN_TEST_DATA", ROOT.parent / "shared"))
+    peers = (options.peers or data / "peers").resolve()
+    if set(options.only) & {"memory", "sqlite", "gateway"} and not (peers / "run").exists():
+        parser.error(f"{peers} holds no drivers: give --peers, or --only backlog server")
+
+    packages = ["-p", "callsign-cli", "-p", "callsign-bench", "--features=callsign-cli/temporal"]
+    subprocess.run(["cargo", "build", "--release", "--locked", *packages], cwd=ROOT, check=True)
+    target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    binary, bench = target / "release/callsign", target / "release/callsign-bench"
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "peer-benchmarks")
+
+    parts = {
+        "memory": lambda: loops.in_memory(bench, peers, cache),
+        "sqlite": lambda: loops.on_sqlite(bench, peers),
+        "gateway": lambda: gateway.measure(binary, peers, cache),
+        "backlog": lambda: backlog.measure(binary, bench),
+        "server": lambda: server_load.measure(binary, 1000),
+    }
+    print(report.HEADER, flush=True)
+    for part in options.only:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()
