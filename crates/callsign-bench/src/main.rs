@@ -10,7 +10,8 @@ use std::path::Path;
 use callsign::BoxError;
 use tokio::runtime::Builder;
 
-const USAGE: &str = "usage: callsign-bench memory|sqlite [WORKLOAD] | tracing | throughput | fill LEDGER COUNT";
+const USAGE: &str =
+    "usage: callsign-bench memory|sqlite [WORKLOAD] | tracing | throughput | fill LEDGER COUNT";
 
 fn main() -> Result<(), BoxError> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -3,9 +3,9 @@
 //! Users' text is indexed by [`tag`], so an index entry is small whatever the text's length or
 //! characters. Two texts may share a tag: a list checks each record that an index offers.
 
-use callsign::internal::{Cursor, Entry, FeedItem, Machine};
+use callsign::internal::{Append, Cursor, Entry, FeedItem, Machine};
 use callsign::ledger::{LedgerError, LedgerErrorKind};
-use callsign::{CallRecord, Principal, RunId, Timestamp};
+use callsign::{CallRecord, Principal, RunId, RunRecord, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -139,8 +139,7 @@ pub(crate) struct RunRow {
 }
 
 impl RunRow {
-    pub(crate) fn of(machine: &Machine) -> Result<Self, LedgerError> {
-        let run = machine.record();
+    fn of(run: &RunRecord, key: Option<&str>) -> Result<Self, LedgerError> {
         let id = run.id();
         Ok(Self {
             common: Common::new(
@@ -151,12 +150,12 @@ impl RunRow {
                 run.started_at(),
             ),
             agent: run.agent().map(tag),
-            key: machine.key().map(digest),
+            key: key.map(digest),
             predecessor: run.predecessor().map(RunId::to_bytes),
             state: run.state().as_str(),
             resumable: run.is_resumable(),
             ended_at: run.ended_at().map(micros),
-            record: encode(&run)?,
+            record: encode(run)?,
         })
     }
 }
@@ -207,18 +206,30 @@ pub(crate) struct Projection {
 }
 
 impl Projection {
-    pub(crate) fn of<'a>(
-        machine: &Machine,
+    pub(crate) fn new<'a>(
+        run: &RunRecord,
+        key: Option<&str>,
         calls: impl IntoIterator<Item = &'a CallRecord>,
     ) -> Result<Self, LedgerError> {
         let calls = calls.into_iter().map(CallRow::of).collect::<Result<_, _>>()?;
-        Ok(Self { run: RunRow::of(machine)?, calls })
+        Ok(Self { run: RunRow::of(run, key)?, calls })
     }
 
-    /// All the rows of a run, from its stored events.
-    pub(crate) fn replay(run: RunId, rows: Vec<(i64, String)>) -> Result<Self, LedgerError> {
-        let machine = Machine::replay(run, &decode_entries(run, 0, rows)?)?;
-        Self::of(&machine, machine.calls())
+    /// The rows that an append makes or changes.
+    pub(crate) fn of(append: &Append<'_>) -> Result<Self, LedgerError> {
+        Self::new(&append.after.record(), append.after.key(), append.changed_calls())
+    }
+
+    /// The rows that a run's stored events make or change from a position on.
+    pub(crate) fn replay(
+        run: RunId,
+        rows: Vec<(i64, String)>,
+        from: i64,
+    ) -> Result<Self, LedgerError> {
+        let entries = decode_entries(run, 0, rows)?;
+        let after = &Machine::replay(run, &entries)?;
+        let entries = entries.get(from as usize..).unwrap_or_default();
+        Self::of(&Append { run, position: from.cast_unsigned(), entries, after, fence: None })
     }
 }
 

@@ -43,7 +43,8 @@ impl Json {
 
     /// A string without its quotes, and any other value as JSON text.
     pub fn to_text(&self) -> Cow<'_, str> {
-        self.read::<String>().map_or(Cow::Borrowed(&*self.0), Cow::Owned)
+        let text = self.0.starts_with('"').then(|| self.read::<String>().ok()).flatten();
+        text.map_or(Cow::Borrowed(&*self.0), Cow::Owned)
     }
 
     pub(crate) fn empty_object() -> &'static Self {

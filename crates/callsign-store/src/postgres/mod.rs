@@ -122,7 +122,7 @@ impl Store for Postgres {
                 position: int(append.position),
                 bodies: &rows::encode_entries(append.entries)?,
                 length: int(append.after.position()),
-                rows: &Projection::of(append.after, append.changed_calls())?,
+                rows: &Projection::of(&append)?,
             };
             let mut again = false;
             self.database

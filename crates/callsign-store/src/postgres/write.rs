@@ -101,7 +101,7 @@ pub(super) async fn rebuild(database: &Database) -> Result<u64> {
         let run = get_id(run, 0)?;
         let events = events(&transaction.query(&load, &[&&run[..], &0i64]).await?)?;
         let length = int(events.len());
-        let rows = &Projection::replay(RunId::from_bytes(run), events)?;
+        let rows = &Projection::replay(RunId::from_bytes(run), events, 0)?;
         Write { fence: None, position: 0, bodies: &[], length, rows }
             .execute(&transaction, &append)
             .await?;

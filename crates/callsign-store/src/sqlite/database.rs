@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::error::{Error, Result};
 use super::format;
+use super::lists::{self, Unlisted};
 
 /// How long another program may keep the file locked before that is an error.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -26,6 +27,7 @@ pub(super) struct Database {
     pub(super) path: PathBuf,
     /// Does every write, and the reads by key, for which its cache is the warm one.
     pub(super) main: Mutex<Connection>,
+    pub(super) unlisted: Unlisted,
     spare: Mutex<Vec<Connection>>,
     readers: Arc<Semaphore>,
 }
@@ -70,7 +72,8 @@ impl Database {
                 let path = format::create(&path)?;
                 let main = Mutex::new(format::prepare(&path)?);
                 let readers = Arc::new(Semaphore::new(MAX_READERS));
-                Ok(Some(Self { path, main, spare: Mutex::default(), readers }))
+                let (unlisted, spare) = Default::default();
+                Ok(Some(Self { path, main, unlisted, spare, readers }))
             })
         };
         patiently(path, attempt).await
@@ -106,6 +109,15 @@ impl Database {
         patiently(&self.path, attempt).await
     }
 
+    /// Like [`slow`](Self::slow), for a query of the lists.
+    pub(super) async fn listed<T: Send + 'static>(
+        self: &Arc<Self>,
+        query: impl Fn(&Connection) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T, LedgerError> {
+        let database = self.clone();
+        self.slow(move |spare| lists::query(&database, spare, &query)).await
+    }
+
     /// Blocks.
     pub(super) fn with_spare<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let spare = self.spare.lock().pop();
@@ -113,5 +125,16 @@ impl Database {
         let result = work(&connection);
         self.spare.lock().push(connection);
         result
+    }
+}
+
+/// Spares the next reader some work, if it can.
+impl Drop for Database {
+    fn drop(&mut self) {
+        if let Ok(updates) = self.unlisted.take()
+            && !updates.is_empty()
+        {
+            _ = lists::commit(self.main.get_mut(), &updates);
+        }
     }
 }

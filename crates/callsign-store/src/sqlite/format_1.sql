@@ -15,8 +15,14 @@ CREATE TABLE entries (
     PRIMARY KEY (name, key)
 ) STRICT;
 
--- The rest is projected from the events. Each index that a step touches costs it one more page
--- written, so most are partial.
+-- The runs whose events, from this position on, are not yet in the tables below.
+CREATE TABLE behind (
+    run BLOB PRIMARY KEY,
+    position INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The rest is projected from the events. Each index that a row is in costs one more page written,
+-- so most are partial.
 CREATE TABLE runs (
     id BLOB NOT NULL,
     short_tag INTEGER NOT NULL,

@@ -42,6 +42,11 @@ impl Leases {
         Ok(leases)
     }
 
+    /// How many runs this process is driving.
+    pub(super) fn held(&self) -> usize {
+        self.held.lock().len()
+    }
+
     pub(super) fn take(self: &Arc<Self>, run: RunId) -> io::Result<Option<Box<dyn Lease>>> {
         // The low bits of an id are random.
         let byte = u128::from_be_bytes(run.to_bytes()) as usize >> 2;

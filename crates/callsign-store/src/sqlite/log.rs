@@ -19,8 +19,9 @@ use super::error::{Error, Result};
 use super::format;
 
 const CHECKPOINT_BYTES: usize = 16 << 20;
-/// About what a commit writes besides its values: a page of each table and index that it touches.
-const COMMIT_BYTES: usize = 6 * 4096;
+/// About what a commit writes besides its values: a page of each table and index that it touches,
+/// and its share of a batch for the lists.
+const COMMIT_BYTES: usize = 4 * 4096;
 
 #[derive(Debug)]
 pub(super) struct Log {

@@ -1,9 +1,11 @@
 //! A ledger in one SQLite file, which several processes on one machine may share.
 
+mod appends;
 mod database;
 mod error;
 mod format;
 mod leases;
+mod lists;
 mod log;
 mod poll;
 mod read;
@@ -22,12 +24,13 @@ use callsign::ledger::LedgerError;
 use callsign::{CallRecord, RunId, RunRecord, Timestamp};
 use rusqlite::Connection;
 
+use self::appends::{Appends, Request};
 use self::database::Database;
 use self::error::{Error, Result};
 use self::leases::Leases;
 use self::log::Log;
 use self::poll::Poller;
-use crate::rows::{self, Id, Projection, int};
+use crate::rows::{self, Id, int};
 use crate::select::{Dialect, Listing, PRUNABLE, Select, list};
 
 /// Pruning deletes this many runs at a time, and then lets other writers in.
@@ -36,6 +39,7 @@ const PRUNE_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 pub(crate) struct Sqlite {
+    appends: Appends,
     log: Arc<Log>,
     leases: Arc<Leases>,
     poller: Arc<Poller>,
@@ -48,7 +52,7 @@ impl Sqlite {
         let failed = |error| Error::Io(error).at(path);
         let log = Arc::new(Log::open(&database.path).map_err(failed)?);
         let leases = Leases::open(&database.path).map_err(failed)?;
-        Ok(Self { log, leases, poller: Arc::default(), database })
+        Ok(Self { appends: Appends::default(), log, leases, poller: Arc::default(), database })
     }
 
     pub(crate) async fn open_existing(path: &Path) -> Result<Self, LedgerError> {
@@ -63,6 +67,15 @@ impl Sqlite {
 
     fn failed(&self, error: std::io::Error) -> LedgerError {
         Error::Io(error).at(&self.database.path)
+    }
+
+    /// Notes an append for the lists, and writes a batch if one is due.
+    async fn list_in_time(&self, append: &Append<'_>, bytes: usize) -> Result<(), LedgerError> {
+        let batch = self.database.unlisted.note(append, bytes)?;
+        if batch.is_empty() {
+            return Ok(());
+        }
+        self.database.quick(|main| lists::commit(main, &batch)).await
     }
 
     async fn until(
@@ -81,7 +94,10 @@ impl Sqlite {
     ) -> Result<Vec<L::Record>, LedgerError> {
         let fetch = |select: Select| async move {
             let page = move |connection: &Connection| read::records(connection, &select);
-            if by_id { self.database.quick(page).await } else { self.database.slow(page).await }
+            if by_id && !self.database.quick(read::any_behind).await? {
+                return self.database.quick(page).await;
+            }
+            self.database.listed(page).await
         };
         list(filter, Dialect::Sqlite, fetch).await
     }
@@ -90,15 +106,16 @@ impl Sqlite {
 impl Store for Sqlite {
     fn append<'a>(&'a self, append: Append<'a>) -> Stored<'a, bool> {
         Box::pin(async move {
-            let bodies = rows::encode_entries(append.entries)?;
-            let rows = Projection::of(append.after, append.changed_calls())?;
-            let position = int(append.position);
+            let request = Request::new(&append)?;
             let appended =
-                self.database.quick(|main| write::append(main, position, &bodies, &rows)).await?;
+                self.appends.make(&request, self.leases.held() > 1, &self.database).await?;
             if appended {
                 self.poller.watchers.wake(append.run);
-                let values = bodies.iter().chain(rows.calls.iter().map(|call| &call.record));
-                self.log.wrote(values.map(String::len).sum(), &self.database);
+                let bytes = request.bodies.iter().map(String::len).sum();
+                self.log.wrote(bytes, &self.database);
+                if let Err(error) = self.list_in_time(&append, bytes).await {
+                    tracing::debug!(%error, "the ledger's lists are left for a reader to write");
+                }
             }
             Ok(appended)
         })
@@ -169,7 +186,7 @@ impl Store for Sqlite {
         Box::pin(async move {
             let before = [rows::micros(before)];
             let mut runs: Vec<Id> =
-                self.database.slow(move |spare| read::column(spare, PRUNABLE, before)).await?;
+                self.database.listed(move |spare| read::column(spare, PRUNABLE, before)).await?;
             runs.sort_unstable_by(|a, b| b.cmp(a));
             let mut deleted = 0;
             for batch in runs.chunks(PRUNE_BATCH).map(<[Id]>::to_vec) {

@@ -1,5 +1,7 @@
 //! Statements that only read.
 
+use std::ops::Range;
+
 use rusqlite::types::{FromSql, ToSqlOutput};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params_from_iter};
 
@@ -38,6 +40,16 @@ pub(super) fn value<T: FromSql>(
 pub(super) fn length(connection: &Connection, run: Id) -> Result<i64> {
     let sql = "SELECT position + 1 FROM events WHERE run = ?1 ORDER BY position DESC LIMIT 1";
     Ok(value(connection, sql, [run])?.unwrap_or(0))
+}
+
+/// The runs whose events are not all listed, with the positions of those that are not.
+pub(super) fn behind(connection: &Connection) -> Result<Vec<(Id, Range<i64>)>> {
+    let marks: Vec<(Id, i64)> = all(connection, "SELECT run, position FROM behind", [])?;
+    marks.into_iter().map(|(run, from)| Ok((run, from..length(connection, run)?))).collect()
+}
+
+pub(super) fn any_behind(connection: &Connection) -> Result<bool> {
+    Ok(value::<i64>(connection, "SELECT 1 FROM behind LIMIT 1", [])?.is_some())
 }
 
 pub(super) fn last_seq(connection: &Connection) -> Result<i64> {

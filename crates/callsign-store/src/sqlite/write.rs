@@ -4,12 +4,24 @@ use callsign::internal::{Expect, RUN_NOTES};
 use callsign::{CallRecord, RunId};
 use rusqlite::{Connection, Params, params};
 
+use super::appends::Request;
 use super::error::Result;
 use super::read;
 use crate::rows::{self, Id, Projection, RunRow};
 
-fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<usize> {
+pub(super) fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<usize> {
     Ok(connection.prepare_cached(sql)?.execute(params)?)
+}
+
+struct Rollback<'a>(&'a Connection);
+
+impl Drop for Rollback<'_> {
+    fn drop(&mut self) {
+        // If this fails too, the next `BEGIN` fails and tries again.
+        if !self.0.is_autocommit() {
+            _ = self.0.execute_batch("ROLLBACK");
+        }
+    }
 }
 
 /// Like rusqlite's own, but with cached statements.
@@ -17,17 +29,6 @@ pub(super) fn transaction<T>(
     connection: &Connection,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    struct Rollback<'a>(&'a Connection);
-
-    impl Drop for Rollback<'_> {
-        fn drop(&mut self) {
-            // If this fails too, the next `BEGIN` fails and tries again.
-            if !self.0.is_autocommit() {
-                _ = self.0.execute_batch("ROLLBACK");
-            }
-        }
-    }
-
     let _unless_committed = Rollback(connection);
     execute(connection, "BEGIN IMMEDIATE", [])?;
     let value = work()?;
@@ -35,30 +36,49 @@ pub(super) fn transaction<T>(
     Ok(value)
 }
 
-pub(super) fn append(
+/// Does work in a transaction that is never committed.
+pub(super) fn tentatively<T>(
     connection: &Connection,
-    position: i64,
-    bodies: &[String],
-    rows: &Projection,
-) -> Result<bool> {
-    let (run, new) = (rows.run.common.id, position == 0);
-    transaction(connection, || {
-        let key = rows.run.key.as_ref().filter(|_| new);
-        let rival = key.map_or(Ok(None), |key| read::run_by_key(connection, key))?;
-        if rival.is_some() || read::length(connection, run)? != position {
-            return Ok(false);
-        }
-        for (body, position) in bodies.iter().zip(position..) {
-            let sql = "INSERT INTO events (run, position, body) VALUES (?1, ?2, ?3)";
-            execute(connection, sql, (run, position, body))?;
-        }
-        if new { insert_run(connection, &rows.run) } else { update_run(connection, &rows.run) }?;
-        put_calls(connection, rows)?;
-        Ok(true)
-    })
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let _in_the_end = Rollback(connection);
+    execute(connection, "BEGIN IMMEDIATE", [])?;
+    work()
 }
 
-fn insert_run(connection: &Connection, run: &RunRow) -> Result<()> {
+/// Adds events, within a transaction. Without their rows, it marks their run as behind.
+pub(super) fn append(connection: &Connection, request: &Request) -> Result<bool> {
+    let &Request { run, position, ref bodies, ref rows, .. } = request;
+    let key = rows.as_ref().and_then(|rows| rows.run.key.as_ref());
+    let rival = key.map_or(Ok(None), |key| read::run_by_key(connection, key))?;
+    if rival.is_some() || read::length(connection, run)? != position {
+        return Ok(false);
+    }
+    for (body, position) in bodies.iter().zip(position..) {
+        let sql = "INSERT INTO events (run, position, body) VALUES (?1, ?2, ?3)";
+        execute(connection, sql, (run, position, body))?;
+    }
+    match rows {
+        Some(rows) => put_rows(connection, rows)?,
+        None => mark_behind(connection, run, position)?,
+    }
+    Ok(true)
+}
+
+/// Notes that the lists lack a run's events from a position on, unless they lack earlier ones.
+pub(super) fn mark_behind(connection: &Connection, run: Id, position: i64) -> Result<()> {
+    execute(connection, "INSERT OR IGNORE INTO behind VALUES (?1, ?2)", (run, position)).map(drop)
+}
+
+pub(super) fn put_rows(connection: &Connection, rows: &Projection) -> Result<()> {
+    put_run(connection, &rows.run)?;
+    put_calls(connection, rows)
+}
+
+fn put_run(connection: &Connection, run: &RunRow) -> Result<()> {
+    const PUT: &str = "
+        INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+        ON CONFLICT (id) DO UPDATE SET state = ?10, resumable = ?11, ended_at = ?12, record = ?13";
     let RunRow { common: it, agent, key, predecessor, state, resumable, ended_at, record } = run;
     let values = params![
         it.id,
@@ -75,20 +95,7 @@ fn insert_run(connection: &Connection, run: &RunRow) -> Result<()> {
         ended_at,
         record,
     ];
-    execute(connection, "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
-        .map(drop)
-}
-
-fn update_run(connection: &Connection, run: &RunRow) -> Result<()> {
-    // Most steps change no indexed column, and SQLite rewrites the index of each that is named.
-    const STEP: &str = "UPDATE runs SET record = ?2, ended_at = ?3 WHERE id = ?1 AND state = ?4 AND resumable = ?5";
-    const MOVE: &str =
-        "UPDATE runs SET record = ?2, ended_at = ?3, state = ?4, resumable = ?5 WHERE id = ?1";
-    let values = (run.common.id, &run.record, run.ended_at, run.state, run.resumable);
-    if execute(connection, STEP, values)? == 0 {
-        execute(connection, MOVE, values)?;
-    }
-    Ok(())
+    execute(connection, PUT, values).map(drop)
 }
 
 fn put_calls(connection: &Connection, rows: &Projection) -> Result<()> {
@@ -195,14 +202,14 @@ pub(super) fn delete(connection: &Connection, runs: &[Id]) -> Result<u64> {
 /// Projects every run again from its events, and counts them.
 pub(super) fn rebuild(connection: &Connection) -> Result<u64> {
     transaction(connection, || {
-        connection.execute_batch("DELETE FROM runs; DELETE FROM calls; DELETE FROM terms;")?;
+        connection.execute_batch(
+            "DELETE FROM runs; DELETE FROM calls; DELETE FROM terms; DELETE FROM behind;",
+        )?;
         let runs: Vec<Id> =
             read::column(connection, "SELECT DISTINCT run FROM events WHERE run NOT NULL", [])?;
         for &run in &runs {
-            let rows =
-                Projection::replay(RunId::from_bytes(run), read::events(connection, run, 0)?)?;
-            insert_run(connection, &rows.run)?;
-            put_calls(connection, &rows)?;
+            let events = read::events(connection, run, 0)?;
+            put_rows(connection, &Projection::replay(RunId::from_bytes(run), events, 0)?)?;
         }
         Ok(runs.len() as u64)
     })

@@ -3,7 +3,7 @@
 use std::fs;
 
 use callsign::ledger::{CallQuery, LedgerError, LedgerErrorKind};
-use callsign::{Answer, RunError, RunState};
+use callsign::{Answer, CallState, RunError, RunState};
 use futures_util::future::join_all;
 use rusqlite::Connection;
 
@@ -80,7 +80,7 @@ async fn a_damaged_ledger_says_so_and_runs_nothing() {
     for damage in [
         "UPDATE events SET body = '{' WHERE position = 1",
         "DELETE FROM events WHERE position = 2",
-        "DROP TABLE calls",
+        "DROP TABLE behind",
         "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = 3 WHERE name = 'events'",
     ] {
         let place = Place::sqlite();
@@ -169,4 +169,53 @@ async fn lists_are_rebuilt_from_the_events() {
     assert_eq!(callsign_store::rebuild(&place.url()).await.unwrap(), 7);
     assert_eq!((listing(&ledger).await, protected().await), before);
     assert!(before.1 > 0);
+}
+
+#[tokio::test]
+async fn lists_hold_what_a_killed_process_had_yet_to_write_to_them() {
+    if let Ok(url) = std::env::var("CHILD") {
+        let ledger = callsign_store::open(&url).await.unwrap();
+        let app = App::new(&ledger);
+        let (_, _) = (app.call("write").await, app.call("guarded").await);
+        println!("ready now");
+        return std::future::pending().await;
+    }
+    let place = Place::sqlite();
+    let test = "sqlite::lists_hold_what_a_killed_process_had_yet_to_write_to_them";
+    child(test, &place.url()).await.0.kill().await.unwrap();
+    let behind = || {
+        let count = "SELECT count(*) FROM behind";
+        sql(&place, "").query_row(count, [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    assert_eq!(behind(), 2);
+
+    let calls = place.open().await.calls(CallQuery::new()).await.unwrap();
+    let states: Vec<_> = calls.iter().map(|call| call.state()).collect();
+    assert_eq!((states, behind()), (vec![CallState::Completed, CallState::Waiting], 0));
+}
+
+#[tokio::test]
+async fn lists_that_two_writers_leave_behind_by_turns_are_those_of_the_events() {
+    let place = Place::sqlite();
+    let ledgers = [place.open().await, place.open().await];
+    let apps = ledgers.each_ref().map(App::new);
+    let script =
+        vec![vec![step("write", "a")], vec![step("guarded", "b")], vec![step("read", "c")]];
+    let runs = (0..60).map(|n| {
+        let (ledgers, apps, script) = (&ledgers, &apps, &script);
+        async move {
+            let run = apps[n % 2].run(script).await.unwrap();
+            let call = run.approvals().next().unwrap();
+            ledgers[n / 2 % 2].answer(call, Answer::approve()).await.unwrap();
+            apps[n / 4 % 2].runtime.resume(run.id()).await.unwrap().state()
+        }
+    });
+    assert_eq!(join_all(runs).await, [RunState::Completed; 60]);
+
+    let listed = listing(&ledgers[0]).await;
+    drop((apps, ledgers));
+    let ledger = place.open().await;
+    assert_eq!(listing(&ledger).await, listed);
+    callsign_store::rebuild(&place.url()).await.unwrap();
+    assert_eq!(listing(&ledger).await, listed);
 }

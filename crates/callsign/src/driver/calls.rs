@@ -1,6 +1,5 @@
 //! Runs the calls of one turn, side by side.
 
-use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -47,14 +46,17 @@ impl Thread {
         turn: std::ops::Range<usize>,
     ) -> Result<Option<String>, RunError> {
         let driver = &self.driver;
-        let (mut tasks, mut taken, mut unavailable) = (JoinSet::new(), HashSet::new(), None);
+        let (mut tasks, mut taken, mut unavailable) =
+            (JoinSet::new(), vec![false; turn.len()], None);
         loop {
             let mut changed = pin!(driver.changed.notified());
             changed.as_mut().enable();
             let runnable: Vec<usize> = match driver.journal.read().await {
                 Ok(machine) => turn
                     .clone()
-                    .filter(|place| machine.can_run(*place, driver.only) && !taken.contains(place))
+                    .filter(|place| {
+                        !taken[place - turn.start] && machine.can_run(*place, driver.only)
+                    })
                     .collect(),
                 Err(error) => {
                     driver.fail(error.into());
@@ -64,7 +66,7 @@ impl Thread {
             for place in runnable {
                 let Some(slot) = driver.slot().await else { break };
                 let setting = setting.clone();
-                taken.insert(place);
+                taken[place - turn.start] = true;
                 tasks.spawn(Box::pin(async move {
                     let attempted = setting.attempt(place, slot).await;
                     (
@@ -87,7 +89,7 @@ impl Thread {
             };
             while let Some(done) = joined {
                 match done {
-                    Ok((place, None)) => _ = taken.remove(&place),
+                    Ok((place, None)) => taken[place - turn.start] = false,
                     Ok((_, cause)) => unavailable = cause,
                     Err(_) => driver.fail(RunError::Interrupted),
                 }

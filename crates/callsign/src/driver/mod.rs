@@ -208,6 +208,7 @@ impl Driver {
     }
 
     async fn watch_ledger(&self) {
+        let mut last = None;
         loop {
             let watched = async {
                 let position = self
@@ -217,7 +218,11 @@ impl Driver {
                     .inspect(|machine| _ = self.is_halted(machine))?
                     .position();
                 self.changed.notify_waiters();
-                self.journal.changed(position).await
+                // A run that is moving meets the events of others when it appends.
+                match last.replace(position) == Some(position) {
+                    true => self.journal.changed(position).await,
+                    false => self.journal.expire().await,
+                }
             };
             if let Err(error) = watched.await {
                 // The next append will report it, if it lasts.

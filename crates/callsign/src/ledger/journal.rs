@@ -34,7 +34,10 @@ impl std::ops::Deref for State {
 }
 
 fn stamp(events: impl IntoIterator<Item = Event>, at: Timestamp) -> Vec<Entry> {
-    events.into_iter().map(|event| Entry { at, event: Arc::new(event) }).collect()
+    // Collecting would shrink the events' own allocation, which is slower than making a new one.
+    let mut entries = Vec::new();
+    entries.extend(events.into_iter().map(|event| Entry { at, event: Arc::new(event) }));
+    entries
 }
 
 /// Adds to `entries`, which the machine has applied, what follows from them.
@@ -109,7 +112,10 @@ impl Journal {
 
     /// The state as this journal last saw it.
     pub(crate) async fn read(&self) -> Result<MutexGuard<'_, State>, LedgerError> {
-        let mut state = self.state.lock().await;
+        let mut state = match self.state.try_lock() {
+            Ok(state) => state,
+            Err(_) => Box::pin(self.state.lock()).await,
+        };
         if state.ahead {
             Box::pin(self.reload(&mut state)).await?;
         }
@@ -160,6 +166,8 @@ impl Journal {
         &self,
         mut decide: impl FnMut(&Machine, Timestamp) -> Result<Vec<Event>, E>,
     ) -> Result<bool, E> {
+        // A run whose every step is ready at once must still let other tasks run.
+        tokio::task::coop::consume_budget().await;
         loop {
             let mut state = self.read().await?;
             let (position, at) = (state.position(), Timestamp::now());
