@@ -23,6 +23,12 @@ def answer(method: str, params: dict[str, Any]) -> str | None:
         return result(
             {"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": info}
         )
+    if method == "tools/list" and LOG.with_suffix(".locked").exists():
+        return '"error":{"code":401,"message":"The key is wrong."}'
+    if method == "tasks/get" and params["taskId"] == str(os.getpid()):
+        return result({"taskId": params["taskId"], "status": "working"})
+    if method == "tasks/result":
+        return None
     if method == "tools/list":
         notes = LOG.with_suffix(".description")
         shared = {
@@ -54,6 +60,8 @@ def call(name: str, arguments: dict[str, Any]) -> str | None:
             return text(json.dumps({"env": dict(os.environ), "cwd": os.getcwd()}))
         case "die":
             os._exit(1)
+        case "write" if "as_task" in arguments:
+            return result({"task": {"taskId": str(os.getpid()), "status": "working"}})
         case "hang":
             return None
         case "slow":
@@ -80,7 +88,7 @@ def text(value: str) -> str:
 
 
 if __name__ == "__main__":
-    print("A banner, which is not JSON.", flush=True)
+    print("A banner, which is not JSON.\nAnd one with no end. ", end="", flush=True)
     for line in sys.stdin:
         with LOG.open("a") as log:
             log.write(line)

@@ -224,3 +224,54 @@ def test_wraps_options_hold_only_writes_and_warn_of_a_misspelt_glob(callsign):
         wait["since"]
     ) == timedelta(hours=2)
     assert not wire.kept and not (callsign.home / "told").exists()
+
+
+def test_a_change_that_the_server_does_not_announce_is_asked_about_too(callsign):
+    wire = callsign.connect("wrap", "--ask", "write", "--", *callsign.scripted())
+    wire.send("tools/call", name="write")
+    first = callsign.waiting()
+    (callsign.home / "one.description").write_text("Now it also deletes.")
+    callsign.run("approve", first["id"])
+    assert callsign.waiting()["waiting"]["metadata"] == {"tool_changed": True}
+    assert not callsign.received("tools/call")
+
+
+def test_asking_lifts_no_ban_of_the_config_and_overrides_its_allowing(callsign):
+    rule = '[[rules]]\ntools = ["up.{}"]\naction = "{}"\n'
+    callsign.configure(rule.format("die", "deny") + rule.format("write", "allow"))
+    options = ["--config", "callsign.toml", "--name", "up", "--ask-writes"]
+    wire = callsign.connect("wrap", *options, "--", *callsign.scripted())
+    assert "die" not in wire.tools() and wire.call("die")["isError"]
+    wire.send("tools/call", name="write")
+    assert callsign.waiting()["tool"] == "up.write"
+    until((callsign.home / "told").exists)
+    assert f"--config {callsign.home}/callsign.toml" in (callsign.home / "told").read_text()
+
+
+def test_a_servers_refusal_to_list_is_passed_on_until_it_lists(callsign):
+    lock = callsign.home / "one.locked"
+    lock.touch()
+    wire = callsign.connect("wrap", "--", *callsign.scripted())
+    assert wire.ask("tools/list")["error"] == {"code": 401, "message": "The key is wrong."}
+    assert wire.ask("ping") == {} and not wire.kept
+    lock.unlink()
+    wire.receive(method="notifications/tools/list_changed")
+    assert "write" in wire.tools()
+
+
+def test_a_task_that_its_server_has_lost_is_unknown(callsign):
+    wire = callsign.connect("wrap", "--", *callsign.scripted())
+    id = wire.send("tools/call", name="write", arguments={"as_task": True})
+    call = callsign.waiting()
+    wire.call("die")
+    assert "do not repeat" in text_of(wire.receive(id=id)["result"])
+    assert callsign.run("calls", "show", call["id"])[0]["state"] == "unknown"
+
+
+def test_a_server_is_told_when_nobody_waits_for_its_task_any_more(callsign):
+    wire = callsign.connect("wrap", "--", *callsign.scripted())
+    wire.send("tools/call", name="write", arguments={"as_task": True})
+    call = callsign.waiting()
+    callsign.run("cancel", call["run_id"])
+    [told] = until(lambda: callsign.received("tasks/cancel"))
+    assert told["taskId"] == call["waiting"]["metadata"]["task_id"]

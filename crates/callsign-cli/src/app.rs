@@ -113,17 +113,18 @@ impl App {
             .into_iter()
             .chain(args.iter().copied())
             .chain(self.options.iter().map(String::as_str));
-        let is_plain = |word: &str| {
-            word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./:=".contains(letter))
+        words.map(quoted).collect::<Vec<_>>().join(" ")
+    }
+
+    /// What to add to a command, a space first, for it to find this one's ledger from any folder.
+    pub(crate) fn options_from_anywhere(&self) -> String {
+        let absolute = |path: &Path| Some(std::path::absolute(path).ok()?.display().to_string());
+        let option = match &self.store {
+            Some(url) => (url.strip_prefix("sqlite://").map(Path::new).and_then(absolute))
+                .map(|path| ("--store", format!("sqlite://{path}"))),
+            None => self.config.file().and_then(absolute).map(|path| ("--config", path)),
         };
-        let quoted = words.map(|word| {
-            if is_plain(word) {
-                word.to_owned()
-            } else {
-                format!("'{}'", word.replace('\'', r"'\''"))
-            }
-        });
-        quoted.collect::<Vec<_>>().join(" ")
+        option.map(|(flag, value)| format!(" {flag} {}", quoted(&value))).unwrap_or_default()
     }
 
     /// The ledger's URL: from `--store`, the config, or else in the user's data directory. It may
@@ -162,5 +163,15 @@ impl App {
             tracing::warn!("overdue waits were not expired: {error}");
         }
         Ok(ledger)
+    }
+}
+
+/// A word as a shell must be given it.
+fn quoted(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_./:=".contains(letter);
+    if word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }

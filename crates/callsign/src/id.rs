@@ -117,6 +117,10 @@ id!(
 
 impl RunId {
     pub(crate) const TEXT_BYTES: usize = "run_".len() + DIGITS;
+
+    pub(crate) fn minted_at(self) -> Timestamp {
+        Timestamp::from_micros((self.0 >> RANDOM_BITS) as u64)
+    }
 }
 
 #[cfg(test)]

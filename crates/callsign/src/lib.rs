@@ -87,6 +87,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// For Callsign's own crates and macros. Nothing here is part of the API.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::memory::EVALUATION;
     pub use serde;
 
     pub use crate::ledger::in_memory::InMemory;

@@ -7,6 +7,9 @@ use futures_util::future::BoxFuture;
 use crate::text::head;
 use crate::{BoxError, Context, Ledger, RunId, Timestamp};
 
+/// The context value that names the evaluation for which a run is made. Such a run is not remembered.
+pub const EVALUATION: &str = "callsign/evaluation";
+
 /// Notes that an agent is given before it takes up a user's message, and writes after its answer.
 pub trait Memory: Send + Sync + 'static {
     /// The notes that bear on `query`, the user's message, best first. They are added to the
@@ -107,6 +110,23 @@ impl LedgerMemory {
         }
         Ok(())
     }
+}
+
+/// Deletes what any ledger memory noted before a time.
+pub(crate) async fn prune(
+    ledger: &Ledger,
+    before: Timestamp,
+) -> Result<(), crate::ledger::LedgerError> {
+    let table = ledger.table(TABLE);
+    for (key, _) in table.scan::<serde::de::IgnoredAny>("").await? {
+        let id = key
+            .get(key.len().saturating_sub(RunId::TEXT_BYTES)..)
+            .and_then(|id| id.parse::<RunId>().ok());
+        if id.is_some_and(|id| id.minted_at() < before) {
+            table.remove::<String>(&key).await?;
+        }
+    }
+    Ok(())
 }
 
 fn words(text: &str) -> HashSet<String> {

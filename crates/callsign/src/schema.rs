@@ -57,7 +57,9 @@ impl Schema {
     pub(crate) fn compile(&self) -> Result<&jsonschema::Validator, &str> {
         let compiled = self.compiled.get_or_init(|| {
             let schema = tree(&self.json)?;
-            jsonschema::options().offline().build(&schema).map_err(|error| error.to_string())
+            // Each library reads a format in its own way, so that check is left to the tool.
+            let options = jsonschema::options().offline().should_validate_formats(false);
+            options.build(&schema).map_err(|error| error.to_string())
         });
         compiled.as_ref().map_err(String::as_str)
     }

@@ -83,6 +83,11 @@ impl McpServer {
         self.upstream.close().await;
     }
 
+    /// Whether the call is of one of this server's tools.
+    pub(crate) fn has(&self, call: &callsign::CallRecord) -> bool {
+        call.tool().strip_prefix(self.name()).is_some_and(|rest| rest.starts_with('.'))
+    }
+
     fn kept_list(&self, context: &Context) -> KeptList {
         let (mut lists, user) = (self.lists.lock(), self.upstream.user(context));
         if !lists.contains_key(&user) {

@@ -86,7 +86,7 @@ impl McpServer {
 
     /// The task of this server's that the call waits for, if it does.
     pub(crate) fn task_of(&self, call: &CallRecord) -> Option<Task<'_>> {
-        call.tool().strip_prefix(self.name())?.strip_prefix('.')?;
+        self.has(call).then_some(())?;
         let metadata =
             call.waiting()?.metadata().filter(|metadata| metadata.get(MARK).is_some())?;
         Some(Task {
@@ -132,7 +132,16 @@ impl Task<'_> {
         listener: Option<&Arc<dyn Listener>>,
     ) -> Result<Seen, Fault> {
         let link = self.server.upstream.link(context).await?;
-        let outcome = match self.poll(&link, context, listener).await {
+        let task = match link.request(&self.request("tasks/get"), true).await {
+            // As after a restart of the server. The task's work may be done all the same.
+            Err(Fault::Answered(error)) => {
+                let detail =
+                    context.scrub(&format!("the server no longer knows its task: {error}"));
+                return Ok(Seen::Ended(Answer::unknown(detail)));
+            }
+            task => task?,
+        };
+        let outcome = match self.poll(&task, &link, context, listener).await {
             Ok(Err(pause)) => return Ok(Seen::Working { pause }),
             Ok(Ok(result)) => Ok(result),
             Err(Fault::Answered(error)) => Err(error),
@@ -149,11 +158,11 @@ impl Task<'_> {
     /// The task's result, or how long to pause before asking again.
     async fn poll(
         &mut self,
+        task: &Object,
         link: &Link,
         context: &Context,
         listener: Option<&Arc<dyn Listener>>,
     ) -> Result<Result<Object, Duration>, Fault> {
-        let task = link.request(&self.request("tasks/get"), true).await?;
         let pause = task.read("pollIntervalMs").or_else(|| task.read("pollInterval"));
         let pause =
             pause.map_or(DEFAULT_PAUSE, Duration::from_millis).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);

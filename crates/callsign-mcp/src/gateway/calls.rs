@@ -10,10 +10,11 @@ use futures_util::future::join_all;
 use super::attend::{Attendance, input_requests};
 use super::exchange::Exchange;
 use super::flight::{self, Flight};
+use super::forward::to_error;
 use super::job::Job;
 use super::jobs::Key;
 use super::{Shared, waiting};
-use crate::client::Relay;
+use crate::client::{Fault, Relay};
 use crate::protocol::{WAIT_TOOL, method};
 use crate::rpc::{Object, Outcome, RpcError};
 
@@ -61,14 +62,20 @@ fn other_params(params: &Object) -> Object {
 impl Shared {
     pub(super) async fn list_tools(self: &Arc<Self>, exchange: &Exchange) -> Outcome {
         let context = &self.outside_run(exchange);
-        join_all(self.servers.iter().map(|server| async move {
+        let mut faults = join_all(self.servers.iter().map(|server| async move {
             // The client asks because it wants to know now, and not every server tells of changes.
-            if let Err(fault) = server.list(context, Duration::ZERO).await {
-                self.await_return(server, context, &fault);
-            }
+            let fault = server.list(context, Duration::ZERO).await.err()?;
+            self.await_return(server, context, &fault);
+            Some(fault)
         }))
         .await;
         let tools = self.runtime.tools(&exchange.context).await;
+        // With nothing to offer, the server's reason is of more use than an empty list.
+        if let ([server], Some(Some(fault @ Fault::Answered(_))), []) =
+            (&self.servers[..], faults.pop(), &tools[..])
+        {
+            return Err(to_error(server, context, fault));
+        }
         let tools = tools.iter().filter(|tool| tool.name() != WAIT_TOOL).map(describe);
         let listed =
             Object::new().with("tools", tools.chain([waiting::wait_tool()]).collect::<Vec<_>>());
@@ -89,15 +96,24 @@ impl Shared {
         }
         let principal = exchange.context.principal();
         let calling_call = exchange.calling_call().map(|id| id.to_string());
+        let (exact, may_be_edited) = (
+            Key::of(principal, [method::CALL, &name], &arguments),
+            exchange.claims.has("approval"),
+        );
         let key = match &calling_call {
-            // Another Callsign's call is the same call when it is sent again, whatever was edited.
+            // Another Callsign's call is the same call when it is sent again, whatever an approver edited.
             Some(id) => Key::of(principal, [method::CALL, &name, id], &None::<Json>.into()),
-            None => Key::of(principal, [method::CALL, &name], &arguments),
+            None => exact,
         };
         let provider_call_id = exchange.claims.text("provider_call_id");
         let joined = match exchange.request_state {
             Some(_) => Some(self.jobs.resume(key, exchange)?),
-            None => self.jobs.join(key, provider_call_id.as_deref(), exchange),
+            None => self.jobs.join(
+                key,
+                (!may_be_edited).then_some(exact),
+                provider_call_id.as_deref(),
+                exchange,
+            ),
         };
         if let Some(attendance) = joined {
             return self.attend(exchange, attendance).await;
@@ -113,6 +129,7 @@ impl Shared {
             .iter()
             .fold(ToolCall::new(name, arguments.as_str()), ToolCall::with_provider_call_id);
         let job = Job::new(principal.clone(), Some(key), provider_call_id);
+        _ = job.exact.set(exact);
         let attendance = self.jobs.start(&job, exchange)?;
         let relay = Relay {
             listener: job.clone(),
@@ -124,7 +141,7 @@ impl Shared {
         };
         let flight = Flight::new(self, &job, exchange.context.clone(), relay);
         let time_left = exchange.claims.read("timeout_ms").map(Duration::from_millis);
-        self.work(job, flight.submit(call, calling_call, time_left));
+        self.work(job, flight.submit(call, calling_call, may_be_edited, time_left));
         self.attend(exchange, attendance).await
     }
 

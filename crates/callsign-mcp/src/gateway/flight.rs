@@ -59,8 +59,10 @@ impl Flight {
         self,
         call: ToolCall,
         key: Option<String>,
+        may_be_edited: bool,
         time_left: Option<Duration>,
     ) -> Outcome {
+        let name = call.name().to_owned();
         let deadline = time_left.map(|time| Timestamp::now() + time);
         let context = deadline.into_iter().fold(self.context.clone(), Context::with_deadline);
         let request = self
@@ -76,7 +78,16 @@ impl Flight {
                 false => request.await,
             };
         let run = match submitted {
-            Err(RunError::KeyReused(first)) => self.load(first).await,
+            Err(RunError::KeyReused(first)) => {
+                let run = self.load(first).await.map_err(RpcError::internal)?;
+                if !may_be_edited || run.calls().iter().take(1).any(|call| call.called_as() != name)
+                {
+                    return Err(RpcError::invalid_params(
+                        "the `id` in `callsign/call` is that of another call",
+                    ));
+                }
+                Ok(run)
+            }
             submitted => submitted,
         };
         self.fly(run.map_err(RpcError::internal)?).await
@@ -110,7 +121,14 @@ impl Flight {
                     self.load(run.id()).await
                 }
             };
-            run = next.unwrap_or(run);
+            let Ok(next) = next else { continue };
+            let ended = next.calls().first().map(CallRecord::state);
+            if matches!(ended, Some(CallState::Expired | CallState::Cancelled))
+                && !self.job.cancellation.is_cancelled()
+            {
+                self.cancel_tasks(&run).await;
+            }
+            run = next;
         }
     }
 
@@ -118,9 +136,8 @@ impl Flight {
         self.job.state.send_modify(|state| {
             state.call = state.call.take().map(|_| call.clone());
             (state.waiting, state.ended) = (None, Some(call.clone()));
-            // Whoever ran it has its result for the client, so here a like call is a new one.
-            state.is_delivered |=
-                self.is_adopted && matches!(call.state(), CallState::Completed | CallState::Failed);
+            // The gateway that took it may have told its client, so here a like call is a new one.
+            state.is_delivered |= self.is_adopted && call.state() != CallState::Unknown;
         });
         match (call.error().map(callsign::Failure::kind), call.output()) {
             (Some(FailureKind::UnknownTool), Some(output)) => {
@@ -151,13 +168,7 @@ impl Flight {
     async fn advance(&mut self, run: &Run) -> Result<Run, RunError> {
         let (runtime, id) = (self.shared.runtime.clone(), run.id());
         if self.job.cancellation.is_cancelled() {
-            let context = runtime.context_for(self.context.clone());
-            let tasks: Vec<_> = run.waiting().filter_map(|call| self.task_of(call)).collect();
-            _ = tokio::time::timeout(
-                RETRY_PAUSE,
-                join_all(tasks.iter().map(|task| task.cancel(&context))),
-            )
-            .await;
+            self.cancel_tasks(run).await;
             let run = runtime.ledger().cancel(id).await?;
             return run.filter(|run| run.state().is_outcome()).ok_or(RunError::Busy(id));
         }
@@ -176,9 +187,30 @@ impl Flight {
                 return Ok(run);
             }
         }
+        self.list_afresh(run).await;
         let run = self.drive(runtime.resume(id).context(self.context.clone()).stream()).await?;
         self.is_adopted = false;
         Ok(run)
+    }
+
+    /// Tells the servers that nobody waits for the run's tasks any more.
+    async fn cancel_tasks(&self, run: &Run) {
+        let context = self.shared.runtime.context_for(self.context.clone());
+        let tasks: Vec<_> = run.waiting().filter_map(|call| self.task_of(call)).collect();
+        let cancelling = join_all(tasks.iter().map(|task| task.cancel(&context)));
+        _ = tokio::time::timeout(RETRY_PAUSE, cancelling).await;
+    }
+
+    /// An approval holds for the tool as it was described, and not every server tells of changes.
+    async fn list_afresh(&self, run: &Run) {
+        let context = self.shared.runtime.context_for(self.context.clone());
+        let is_approved =
+            |call: &&CallRecord| call.state() == CallState::Ready && call.verdict().is_some();
+        for server in &self.shared.servers {
+            if run.calls().iter().filter(is_approved).any(|call| server.has(call)) {
+                _ = server.list(&context, Duration::ZERO).await;
+            }
+        }
     }
 
     fn task_of(&self, call: &CallRecord) -> Option<crate::client::Task<'_>> {

@@ -1,6 +1,6 @@
 //! Work that may outlast the request that began it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use callsign::{CallRecord, Cancellation, Json, Principal};
 use futures_util::future::BoxFuture;
@@ -19,6 +19,8 @@ pub(super) struct Job {
     pub(super) principal: Principal,
     /// What a retry of it would look like.
     pub(super) key: Option<Key>,
+    /// The tool and the arguments that it was first sent with, which the key may leave out.
+    pub(super) exact: OnceLock<Key>,
     pub(super) provider_call_id: Option<String>,
     pub(super) cancellation: Cancellation,
     pub(super) state: watch::Sender<State>,
@@ -80,6 +82,7 @@ impl Job {
         Arc::new(Self {
             principal,
             key,
+            exact: OnceLock::new(),
             provider_call_id,
             cancellation,
             state,

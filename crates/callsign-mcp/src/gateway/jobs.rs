@@ -126,6 +126,7 @@ impl Jobs {
     pub(super) fn join<'a>(
         &self,
         key: Key,
+        exact: Option<Key>,
         provider_id: Option<&str>,
         exchange: &'a Exchange,
     ) -> Option<Attendance<'a>> {
@@ -140,7 +141,10 @@ impl Jobs {
             let is_free = !job.state.borrow().is_delivered && !job.is_attended();
             // A client that has been sent for input is still attached, in a way, unless the call waits.
             let is_away = !job.has_waited() && job.seats.lock().ticket.is_some();
-            is_same_call || (is_free && !is_away && !differs && !job.cancellation.is_cancelled())
+            match is_same_call {
+                true => job.exact.get().zip(exact).is_none_or(|(old, new)| *old == new),
+                false => is_free && !is_away && !differs && !job.cancellation.is_cancelled(),
+            }
         })?;
         Some(Attendance::new(job.clone(), exchange))
     }

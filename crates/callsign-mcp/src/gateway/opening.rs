@@ -67,11 +67,14 @@ impl Shared {
         tracing::warn!("{}", context.scrub(&server.upstream.unavailable(fault)).escape_debug());
         let (gateway, server, context) = (Arc::downgrade(self), server.clone(), context.clone());
         tokio::spawn(self.closing.clone().run_until_cancelled_owned(async move {
-            while connect(&server, &context)
-                .await
-                .is_err_and(|fault| !matches!(fault, Fault::Unauthorized))
-            {
+            loop {
                 tokio::time::sleep(REJOIN_PAUSE).await;
+                if matches!(
+                    server.list(&context, Duration::ZERO).await,
+                    Ok(_) | Err(Fault::Unauthorized)
+                ) {
+                    break;
+                }
             }
             let Some(gateway) = gateway.upgrade() else { return };
             gateway.awaited.lock().remove(&key);

@@ -20,6 +20,14 @@ impl Line {
             false => Message::parse(&self.bytes),
         }
     }
+
+    /// A response that follows other text, as when a server's banner has no line end.
+    pub(crate) fn response_after_noise(&self) -> Option<Message> {
+        let start = self.bytes.iter().position(|&byte| byte == b'{').filter(|_| !self.is_cut)?;
+        Message::parse(&self.bytes[start..])
+            .ok()
+            .filter(|message| matches!(message, Message::Response { .. }))
+    }
 }
 
 /// Reads lines in bounded memory.
@@ -76,6 +84,15 @@ pub(crate) async fn write_line(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_response_is_found_after_a_banner() {
+        let after = |text: &str| {
+            Line { bytes: format!("Ready! {text}").into(), is_cut: false }.response_after_noise()
+        };
+        assert!(after(r#"{"jsonrpc":"2.0","id":1,"result":{}}"#).is_some());
+        assert!(after(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#).is_none());
+    }
 
     #[tokio::test]
     async fn a_long_line_is_cut_and_the_next_is_whole() {

@@ -272,3 +272,19 @@ async fn a_client_that_does_not_read_loses_notifications_and_no_result() {
     assert_eq!(text_of(&wire.answer(id).await), "Done.");
     assert!((1..2000).contains(&wire.heard("notifications/progress")));
 }
+
+#[tokio::test]
+async fn a_calling_id_that_is_used_for_another_call_is_refused() {
+    let shop = Shop::new();
+    let mut wire = Wire::legacy(&shop.gateway(hasty()), json!({})).await;
+    let meta = json!({"callsign/call": {"id": "call_366xk4mqyjjpxwxp5tv96hp8cr"}});
+    let mut call = async |mut params: Value| {
+        params["_meta"] = meta.clone();
+        wire.call(params).await
+    };
+    let first = call(paying(5)).await;
+    assert_eq!(id_of(&call(paying(5)).await), id_of(&first));
+    for other in [paying(6), json!({"name": "whoami"})] {
+        assert_eq!(call(other).await["error"]["code"], -32602);
+    }
+}

@@ -141,8 +141,8 @@ pub(super) fn query<T>(
         match commit(&main, &updates) {
             // A full disk can still be read.
             Err(error) if error.kind() == LedgerErrorKind::Full => {
-                return write::tentatively(&main, || {
-                    apply(&main, &updates).and_then(|()| query(&main))
+                return write::tentatively(spare, || {
+                    apply(spare, &updates).and_then(|()| query(spare))
                 });
             }
             written => written?,

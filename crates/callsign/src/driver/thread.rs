@@ -161,6 +161,7 @@ impl Thread {
     async fn end(&mut self, ending: Ending) -> Result<(), RunError> {
         if let Some(agent) = &self.agent
             && let Some(memory) = &agent.0.memory
+            && self.context.values().get(crate::memory::EVALUATION).is_none()
             && let Ending::Completed { output: Some(answer), .. } = &ending
         {
             let (input, answer) = (self.input().await?, answer.to_text());

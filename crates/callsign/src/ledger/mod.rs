@@ -88,8 +88,10 @@ impl Ledger {
     }
 
     /// Deletes the runs that ended before a time, and counts them. It keeps those with a call whose
-    /// outcome is unknown, and the predecessors of every run that is kept.
+    /// outcome is unknown, and the predecessors of every run that is kept. What a
+    /// [`LedgerMemory`](crate::LedgerMemory) noted before that time goes too.
     pub async fn prune(&self, before: Timestamp) -> Result<u64, LedgerError> {
+        crate::memory::prune(self, before).await?;
         self.store.prune(before).await
     }
 }

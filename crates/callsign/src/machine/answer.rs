@@ -75,7 +75,8 @@ impl Machine {
         let asked_the_same = |earlier: &&Answered| match wait {
             Some(wait) => earlier.wait().is_some_and(|earlier| earlier.id == wait),
             None => {
-                earlier.output().is_some() == is_result && earlier.decision() != Decision::Connected
+                earlier.output().is_some() == is_result
+                    && !matches!(earlier.decision(), Decision::Connected | Decision::Unknown)
             }
         };
         let kept = self.slots[place]
@@ -94,7 +95,7 @@ impl Machine {
                 (CallState::Running, None) if is_result && self.slots[place].child.is_none() => {
                     Ok(vec![Event::ResultKept { call: id, answer: Box::new(answer.clone()) }])
                 }
-                (CallState::Unknown, None) if is_result => {
+                (CallState::Unknown, None) if is_result && answer.decision != Decision::Unknown => {
                     Ok(vec![Event::CallSettled { call: id, answer: Box::new(answer.clone()) }])
                 }
                 (state, _) => Err(AnswerError::NotWaiting(state)),

@@ -15,6 +15,8 @@ named_enum! {
         Completed = "completed",
         /// The job failed.
         Failed = "failed",
+        /// The job was lost, and may have had its effect.
+        Unknown = "unknown",
         /// There is a credential now.
         Connected = "connected",
     }
@@ -25,7 +27,7 @@ impl Decision {
         match self {
             Self::Approved => kind == WaitKind::Approval,
             Self::Denied => kind != WaitKind::Result,
-            Self::Completed | Self::Failed => kind == WaitKind::Result,
+            Self::Completed | Self::Failed | Self::Unknown => kind == WaitKind::Result,
             Self::Connected => kind == WaitKind::Credential,
         }
     }
@@ -83,6 +85,11 @@ impl Answer {
         Self { output: Some(output), ..Self::of(Decision::Failed) }
     }
 
+    /// Says that a deferred call's job was lost. The call ends as `unknown`, to be settled later.
+    pub fn unknown(detail: impl Into<String>) -> Self {
+        Self { output: Some(Output::new(detail.into())), ..Self::of(Decision::Unknown) }
+    }
+
     /// Records who answers. The caller vouches for the name.
     pub fn by(self, user: impl Into<String>) -> Self {
         Self { by: Some(user.into()), ..self }
@@ -105,17 +112,16 @@ impl Answer {
 
     /// Whether this is `other` sent again, perhaps by someone else.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
-        (self.decision, &self.arguments, &self.output)
-            == (other.decision, &other.arguments, &other.output)
+        *self == Self { by: self.by.clone(), ..other.clone() }
     }
 
     /// What the tool would have returned, had it given this result itself.
     pub(crate) fn to_reply(&self) -> Option<Result<Reply, ToolError>> {
         let output = self.output.clone()?;
-        Some(if self.decision == Decision::Failed {
-            Err(ToolError::from_output(output))
-        } else {
-            Ok(output.into())
+        Some(match self.decision {
+            Decision::Failed => Err(ToolError::from_output(output)),
+            Decision::Unknown => Err(ToolError::unknown(output.text())),
+            _ => Ok(output.into()),
         })
     }
 }

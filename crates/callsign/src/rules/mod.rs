@@ -121,6 +121,7 @@ impl Rule {
 pub struct Rules {
     rules: Vec<Rule>,
     otherwise: Rule,
+    then: Option<Box<Rules>>,
 }
 
 impl Default for Rules {
@@ -132,12 +133,22 @@ impl Default for Rules {
 impl Rules {
     /// These rules, with `allow` as the default action.
     pub fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self { rules: rules.into_iter().collect(), otherwise: Rule::new(Action::Allow, ["*"]) }
+        Self {
+            rules: rules.into_iter().collect(),
+            otherwise: Rule::new(Action::Allow, ["*"]),
+            then: None,
+        }
     }
 
     /// Sets what is done with a call that no rule matches.
     pub fn with_default_action(self, action: Action) -> Self {
         Self { otherwise: Rule::new(action, ["*"]), ..self }
+    }
+
+    /// Puts the calls that these rules allow to others, which can thus only add caution.
+    #[doc(hidden)]
+    pub fn and_then(self, then: Self) -> Self {
+        Self { then: Some(Box::new(then)), ..self }
     }
 
     /// The rules, in order.
@@ -147,6 +158,19 @@ impl Rules {
 
     /// What would be done with a call, and by which rule.
     pub fn decide(&self, tool: &ToolDefinition, arguments: &Json, context: &Context) -> Ruling<'_> {
+        let ruling = self.first_match(tool, arguments, context);
+        match self.then.as_ref().filter(|_| ruling.action() == Action::Allow) {
+            Some(then) => then.decide(tool, arguments, context),
+            None => ruling,
+        }
+    }
+
+    fn first_match(
+        &self,
+        tool: &ToolDefinition,
+        arguments: &Json,
+        context: &Context,
+    ) -> Ruling<'_> {
         for (index, rule) in self.rules.iter().enumerate().filter(|(_, rule)| rule.covers(tool)) {
             let holds = rule
                 .condition

@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use wildmatch::WildMatch;
 
 use super::DynToolset;
 use crate::middleware::DynMiddleware;
 use crate::model::OfferedTool;
 use crate::text::{error_chain, head};
-use crate::{AnyTool, BuildError, Context, FailureKind, Tool, ToolError};
+use crate::{AnyTool, BuildError, Context, FailureKind, Tool, ToolDefinition, ToolError};
 
 const NEAR_NAMES: usize = 5;
 const MAX_NAME_BYTES: usize = 128;
+const MAX_REMEMBERED_NAMES: usize = 1 << 16;
 
 /// The tools and middleware of an agent, or of a runtime's submitted calls.
 #[derive(Clone, Default)]
@@ -25,6 +27,29 @@ pub(crate) struct Toolbox {
     pub(crate) middleware: Vec<Arc<dyn DynMiddleware>>,
     /// The catalog when nothing has been added or removed.
     fixed: Arc<Catalog>,
+    history: Arc<Mutex<NameHistory>>,
+}
+
+/// Which tool has had each name, or `None` if several have. With it, a server that goes down neither
+/// hands its names to another server nor takes the prefix from that one's.
+#[derive(Default)]
+struct NameHistory(HashMap<String, Option<Arc<str>>>);
+
+impl NameHistory {
+    fn note(&mut self, tool: &ToolDefinition) {
+        let has_room = self.0.len() < MAX_REMEMBERED_NAMES;
+        match self.0.get_mut(tool.name()) {
+            Some(holder) => _ = holder.take_if(|holder| holder != tool.shared_name()),
+            None if has_room => {
+                _ = self.0.insert(tool.name().to_owned(), Some(tool.shared_name().clone()))
+            }
+            None => {}
+        }
+    }
+
+    fn is_contested(&self, name: &str) -> bool {
+        matches!(self.0.get(name), Some(None))
+    }
 }
 
 impl Toolbox {
@@ -43,7 +68,7 @@ impl Toolbox {
                 });
             }
         }
-        self.fixed = Arc::new(Catalog::new(self.tools.clone(), None));
+        self.fixed = Arc::new(Catalog::new(self.tools.clone(), None, &NameHistory::default()));
         Ok(self)
     }
 
@@ -76,11 +101,13 @@ impl Toolbox {
                 }
             }
         }
+        let mut history = self.history.lock();
+        tools[self.tools.len()..].iter().for_each(|tool| history.note(tool.definition()));
         let change = |tool: &AnyTool| changes.get(tool.definition().qualified_name()).copied();
         tools.extend(self.reserved.iter().filter(|tool| change(tool) == Some(true)).cloned());
         tools.extend(extra);
         tools.retain(|tool| change(tool) != Some(false));
-        Catalog::new(tools, unavailable)
+        Catalog::new(tools, unavailable, &history)
     }
 }
 
@@ -96,7 +123,7 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    fn new(mut tools: Vec<AnyTool>, unavailable: Option<String>) -> Self {
+    fn new(mut tools: Vec<AnyTool>, unavailable: Option<String>, history: &NameHistory) -> Self {
         let mut by_qualified = HashMap::with_capacity(tools.len());
         tools.retain(|tool| {
             let place = by_qualified.len();
@@ -109,7 +136,8 @@ impl Catalog {
             (Vec::with_capacity(tools.len()), HashMap::with_capacity(tools.len()));
         for (place, tool) in tools.iter().map(Tool::definition).enumerate() {
             let mut name = tool.name().to_owned();
-            if let Some(server) = tool.server().filter(|_| claims[tool.name()] > 1) {
+            let clashes = claims[tool.name()] > 1 || history.is_contested(tool.name());
+            if let Some(server) = tool.server().filter(|_| clashes) {
                 name = format!("{server}_{name}");
                 while claims.contains_key(name.as_str()) || by_offered.contains_key(&name) {
                     name.push('_');
@@ -123,7 +151,21 @@ impl Catalog {
 
     /// The qualified name of the tool that a model calls `name`.
     pub(crate) fn resolve(&self, name: &str) -> Option<Arc<str>> {
-        self.by_offered.get(name).map(|&place| self.tools[place].definition().shared_name().clone())
+        // An earlier process may have offered the tool with its prefix.
+        let is_prefixed = |tool: &&AnyTool| {
+            let tool = tool.definition();
+            let rest =
+                tool.server().and_then(|server| name.strip_prefix(server)?.strip_prefix('_'));
+            rest == Some(tool.name())
+        };
+        let offered = self.by_offered.get(name).map(|&place| &self.tools[place]);
+        Some(
+            offered
+                .or_else(|| self.tools.iter().find(is_prefixed))?
+                .definition()
+                .shared_name()
+                .clone(),
+        )
     }
 
     pub(crate) fn get(&self, qualified: &str) -> Option<&AnyTool> {

@@ -178,3 +178,59 @@ fn a_runtime_refuses_twins_and_schemas_that_do_not_stand_alone() {
             .contains("not valid")
     );
 }
+
+#[tokio::test]
+async fn a_name_stays_with_its_tool_whichever_server_is_down() {
+    let [a, b] = [true, false].map(|up| Arc::new(AtomicBool::new(up)));
+    let server = |up: &Arc<AtomicBool>, name| {
+        Flaky(up.clone(), tool("write", |_| ()).map_definition(|it| it.with_server(name)))
+    };
+    let runtime =
+        Runtime::builder("test").toolset(server(&a, "a")).toolset(server(&b, "b")).build().unwrap();
+    let reached = async |name| {
+        let run = runtime.submit([call(name, 1)]).await.unwrap();
+        (states(&run) == [CallState::Completed]).then(|| run.calls()[0].tool().to_owned())
+    };
+    assert_eq!(reached("write").await.as_deref(), Some("a.write"));
+    assert_eq!(reached("a_write").await.as_deref(), Some("a.write"));
+
+    a.store(false, Ordering::SeqCst);
+    b.store(true, Ordering::SeqCst);
+    assert_eq!(reached("write").await, None);
+    assert_eq!(runtime.tools(&Context::new()).await[0].name(), "b_write");
+}
+
+#[tokio::test]
+async fn a_format_is_left_to_the_tool() {
+    let schema = json!({"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"url": {"format": "uri"}}});
+    let open =
+        tool("open", |_| ()).map_definition(|_| ToolDefinition::new("open", "Opens.", schema));
+    let runtime = Runtime::builder("test").tool(open).build().unwrap();
+    let run = runtime.submit([ToolCall::new("open", r#"{"url":"https://example.org/München"}"#)]);
+    assert_eq!(states(&run.await.unwrap()), [CallState::Completed]);
+}
+
+#[tokio::test]
+async fn a_lost_job_ends_its_call_as_unknown_until_that_is_settled() {
+    let runtime =
+        Runtime::builder("test").tool(AnyTool::deferred(definition("job"))).build().unwrap();
+    let (ledger, run) = (runtime.ledger(), runtime.submit([call("job", 1)]).await.unwrap());
+    let id = run.calls()[0].id();
+    ledger.answer(id, Answer::unknown("the queue was wiped")).await.unwrap();
+    let run = runtime.resume(run.id()).await.unwrap();
+    assert_eq!(states(&run), [CallState::Unknown]);
+    assert!(output(&run.calls()[0]).contains("do not repeat"));
+
+    assert!(ledger.answer(id, Answer::unknown("still")).await.is_err());
+    let settled = ledger.answer(id, Answer::result(callsign::Output::new("It ran."))).await;
+    assert_eq!(settled.unwrap().state(), CallState::Completed);
+}
+
+#[tokio::test]
+async fn a_verdict_with_another_reason_is_another_answer() {
+    let ledger = Ledger::in_memory();
+    let run = process(&ledger, &Log::default()).submit([call("held", 1)]).await.unwrap();
+    let deny = |reason| ledger.answer(&run.calls()[0], Answer::deny().with_reason(reason));
+    assert!(deny("no").await.is_ok() && deny("no").await.is_ok());
+    assert!(matches!(deny("other").await, Err(callsign::ledger::AnswerError::Conflict(_))));
+}

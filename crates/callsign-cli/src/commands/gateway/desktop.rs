@@ -15,10 +15,11 @@ const BURST: usize = 3;
 const QUIET_TIME: Duration = Duration::from_secs(10);
 const TITLE: &str = "Callsign";
 
-pub(super) fn notifier() -> impl Fn(&CallRecord) + Send + Sync + 'static {
+/// `options` lead `callsign approve` to the gateway's ledger.
+pub(super) fn notifier(options: String) -> impl Fn(&CallRecord) + Send + Sync + 'static {
     let slots = Arc::new(Semaphore::new(BURST));
     move |call| {
-        let Some(text) = message(call) else { return };
+        let Some(text) = message(call, &options) else { return };
         output::note(&text);
         let Ok(slot) = slots.clone().try_acquire_owned() else { return };
         // Where there is no desktop or no such program, the note on stderr is all there is.
@@ -37,7 +38,7 @@ pub(super) fn notifier() -> impl Fn(&CallRecord) + Send + Sync + 'static {
 
 /// It has no arguments, which a locked screen might show. Names come from a server, and notifiers
 /// read markup and escapes, so only plain characters are kept.
-fn message(call: &CallRecord) -> Option<String> {
+fn message(call: &CallRecord, options: &str) -> Option<String> {
     let plain = |text: &str| -> String {
         text.chars()
             .take(80)
@@ -50,9 +51,10 @@ fn message(call: &CallRecord) -> Option<String> {
     };
     let (tool, wait) = (plain(call.tool()), call.waiting()?);
     match wait.kind() {
-        WaitKind::Approval => {
-            Some(format!("A call of {tool} waits for you: callsign approve {}", call.id().short()))
-        }
+        WaitKind::Approval => Some(format!(
+            "A call of {tool} waits for you: callsign approve {}{options}",
+            call.id().short()
+        )),
         WaitKind::Credential => {
             Some(format!("A call of {tool} waits for the credential {}", plain(wait.audience()?)))
         }

@@ -72,8 +72,12 @@ impl Serving {
         builder: GatewayBuilder,
         warn: impl Future<Output = ()>,
     ) -> Result<Exit> {
-        let gateway =
-            if self.no_notify { builder } else { builder.on_wait(desktop::notifier()) }.build();
+        let gateway = if self.no_notify {
+            builder
+        } else {
+            builder.on_wait(desktop::notifier(app.options_from_anywhere()))
+        }
+        .build();
         let mut signals = Signals::new()?;
         let stopping = async {
             signals.next().await;

@@ -1,6 +1,6 @@
 //! A gateway before one command.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,6 +17,10 @@ use crate::{output, parse};
 
 /// Words that start a server without saying which.
 const LAUNCHERS: &str = "bunx bun deno dlx docker exec node npm npx pipx pnpm podman python python3 run tool uv uvx yarn";
+/// The launchers' options that take the next word.
+const OPTIONS_WITH_VALUES: &str = "-e -p -v -w --directory --entrypoint --env --env-file --from --mount --name --network --package --platform --python --user --volume --with";
+/// Files and folders that any project may have, for which the folder above is named.
+const COMMON_NAMES: &str = "build dist index main server src";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Wrap {
@@ -60,8 +64,7 @@ impl Wrap {
             .map_err(|error| Error::usage(format!("--name: {error}")))?;
 
         let wiring = Wiring::open(app).await?;
-        let rules = self.rules(&name)?.into_iter().chain(wiring.rules.iter().cloned());
-        let rules = Rules::new(rules).with_default_action(app.config.default_action());
+        let rules = self.rules(&name, &wiring)?;
         let runtime =
             wiring.builder(self.owner(&name))?.rules(rules).toolset(server.clone()).build()?;
         let gateway = Gateway::builder(runtime)
@@ -85,15 +88,20 @@ impl Wrap {
         format!("wrap:{name}:{digits}")
     }
 
-    fn rules(&self, name: &str) -> Result<Vec<Rule>> {
+    /// The flags only add caution: they ask about what the config allows, and lift none of its rules.
+    fn rules(&self, name: &str, wiring: &Wiring<'_>) -> Result<Rules> {
         let rule = |action, globs: &[String]| {
             Rule::new(action, globs.iter().map(|glob| format!("{name}.{glob}")))
         };
-        let mut rules = vec![rule(Action::Deny, &self.deny), rule(Action::Ask, &self.ask)];
+        let mut asks = vec![rule(Action::Ask, &self.ask)];
         if self.ask_writes {
-            rules.push(Rule::new(Action::Ask, ["*"]).when("!tool.read_only")?);
+            asks.push(Rule::new(Action::Ask, ["*"]).when("!tool.read_only")?);
         }
-        Ok(rules)
+        let first =
+            [rule(Action::Deny, &self.deny)].into_iter().chain(wiring.rules.iter().cloned());
+        Ok(Rules::new(first)
+            .with_default_action(wiring.config.default_action())
+            .and_then(Rules::new(asks)))
     }
 
     fn config(&self, config: GatewayConfig) -> GatewayConfig {
@@ -116,21 +124,27 @@ impl Wrap {
     }
 }
 
-/// The first word that names a program or a package, without its path, version or extension.
+/// The first word that names a program or a package, without its path, version or extension. It is
+/// part of the owner, so a change would orphan waiting calls.
 fn name_of(command: &[OsString]) -> String {
-    let words = command.iter().map(|word| word.to_string_lossy());
-    let stems =
-        words.filter(|word| !word.starts_with('-') && !word.contains('=')).filter_map(|word| {
-            let file = Path::new(&*word).file_name()?.to_str()?;
-            Some(
-                file.split(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter))
-                    .next()?
-                    .to_owned(),
-            )
-        });
-    let mut names = stems
-        .filter(|stem| !stem.is_empty() && !LAUNCHERS.split(' ').any(|launcher| launcher == stem));
-    names.next().unwrap_or_else(|| "server".to_owned())
+    let among = |list: &str, word: &str| list.split(' ').any(|known| known == word);
+    let name = |part: &OsStr| {
+        let is_end = |letter: char| !letter.is_alphanumeric() && !"-_".contains(letter);
+        Some(part.to_str()?.split(is_end).next()?.to_owned())
+    };
+    let mut words = command.iter().map(|word| word.to_string_lossy());
+    while let Some(word) = words.next() {
+        if among(OPTIONS_WITH_VALUES, &word) {
+            words.next();
+        } else if !word.starts_with('-') && !word.contains('=') {
+            let mut parts = Path::new(&*word).iter().rev().filter_map(name);
+            let telling = parts.find(|part| !part.is_empty() && !among(COMMON_NAMES, part));
+            if let Some(name) = telling.filter(|name| !among(LAUNCHERS, name)) {
+                return name;
+            }
+        }
+    }
+    "server".to_owned()
 }
 
 #[cfg(test)]
@@ -141,6 +155,8 @@ mod tests {
             ("npx -y @modelcontextprotocol/server-filesystem@1.2 ./notes", "server-filesystem"),
             ("/usr/bin/python3.12 -u /srv/notes_server.py", "notes_server"),
             ("docker run -i -e KEY=secret ghcr.io/acme/crm:2", "crm"),
+            ("docker run -e TOKEN -v /home/ada:/x ghcr.io/acme/crm", "crm"),
+            ("node /srv/weather/build/index.js", "weather"),
             ("node", "server"),
         ] {
             assert_eq!(

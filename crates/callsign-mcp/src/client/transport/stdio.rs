@@ -85,7 +85,10 @@ impl Stdio {
 async fn read(stdout: ChildStdout, board: Arc<Switchboard>) {
     let mut lines = Lines::new(stdout, MAX_MESSAGE_BYTES);
     while let Some(line) = lines.next().await {
-        board.receive(line.message(), None);
+        board.receive(
+            line.message().or_else(|fault| line.response_after_noise().ok_or(fault)),
+            None,
+        );
     }
 }
 

@@ -204,5 +204,11 @@ async fn memory_is_recalled_for_the_same_principal_only() {
     assert!(say(ada.clone(), "Name my cat?").await.contains("User: my cat is Tom\nYou: noted"));
     assert_eq!(say(ada.clone().with_tenant("other"), "Name my cat?").await, "Be brief.");
     memory.forget(&ada).await.unwrap();
-    assert_eq!(say(ada, "Name my cat?").await, "Be brief.");
+    assert_eq!(say(ada.clone(), "My dog is Rex").await, "Be brief.");
+
+    let hour = std::time::Duration::from_secs(3600);
+    ledger.prune(callsign::Timestamp::now() - hour).await.unwrap();
+    assert!(say(ada.clone(), "Name my dog?").await.contains("Rex"));
+    ledger.prune(callsign::Timestamp::now() + hour).await.unwrap();
+    assert_eq!(say(ada, "Name my dog?").await, "Be brief.");
 }
