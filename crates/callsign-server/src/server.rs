@@ -233,7 +233,14 @@ impl Server {
     /// end, and [shuts the runtime down](Runtime::shutdown). The next server takes up what is left.
     pub async fn serve(self, shutdown: impl Future<Output = ()> + Send) -> Result<(), ServeError> {
         let Self { app, listener, address, gateway, targets, feed_start, .. } = self;
-        let routes = api::routes().merge(oidc::routes()).merge(inbox::routes(&app));
+        let nothing = async || {
+            (
+                axum::http::StatusCode::NOT_FOUND,
+                "There is nothing here. The inbox is at /inbox, and the API at /v1.\n",
+            )
+        };
+        let routes =
+            api::routes().merge(oidc::routes()).merge(inbox::routes(&app)).fallback(nothing);
         let routes = gateway
             .iter()
             .fold(routes, |routes, gateway| routes.merge(gateway::routes(&app, gateway)));

@@ -31,7 +31,8 @@ impl Access {
         let mut waits = call.answers().filter_map(Answered::wait).chain(call.waiting());
         let asked = waits.rfind(|asked| wait.is_none_or(|wait| wait == asked.id()));
         let asked = asked.ok_or_else(|| {
-            wait.map_or(AnswerError::NotWaiting(call.state()), AnswerError::UnknownWait)
+            let wrong = wait.filter(|_| call.waiting().is_some());
+            wrong.map_or(AnswerError::NotWaiting(call.state()), AnswerError::UnknownWait)
         })?;
         if !self.may_decide(call, asked) {
             self.identity.require(Role::Approver)?;
@@ -87,6 +88,11 @@ impl Access {
     pub(crate) async fn grant(&self, like: CallId, lasting: Duration) -> Result<Grant, ApiError> {
         let call = self.call(like).await?;
         self.identity.require(Role::Approver)?;
+        // A grant that approves nothing must not replace one that does.
+        let mut waits = call.answers().filter_map(Answered::wait).chain(call.waiting());
+        if let Some(asked) = waits.rfind(|asked| asked.kind() == WaitKind::Approval) {
+            self.wait_to_decide(&call, Some(asked.id()))?;
+        }
         Ok(self.app.ledger().grant(&call, lasting, Some(&self.identity.user)).await?)
     }
 

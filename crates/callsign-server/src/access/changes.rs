@@ -50,8 +50,8 @@ impl Changes {
         &self.cursor
     }
 
-    /// Waits for the next changes. Gives `None` once the server is closing or the identity's key is
-    /// revoked. It is cancel safe.
+    /// Waits for the next changes. Gives `None` once the server is closing or the identity's key or
+    /// token no longer holds. It is cancel safe.
     pub(crate) async fn next(&mut self) -> Result<Option<Vec<Change>>, ApiError> {
         let Access { app, identity } = &self.access;
         let store = app.ledger().store();

@@ -43,7 +43,7 @@ fn shown(access: &Access, run: &callsign::Run) -> Json<Run> {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewRun {
-    /// It may be left out when the server has one agent.
+    /// It may be left out with `after`, or when the server has one agent.
     agent: Option<String>,
     #[serde(deserialize_with = "parts")]
     #[schema(value_type = shapes::Parts)]
@@ -115,17 +115,21 @@ pub(super) async fn start_run(
     let needed = |message| {
         ApiError::new(StatusCode::BAD_REQUEST, "agent_needed", message).with_param("agent")
     };
-    let agent =
-        match (new.agent, &runtime.agents().map(|agent| agent.name()).collect::<Vec<_>>()[..]) {
-            (Some(agent), _) => agent,
-            (None, [only]) => (*only).to_owned(),
-            (None, []) => {
-                return Err(needed("this server has no agent".to_owned()));
-            }
-            (None, all) => {
-                return Err(needed(format!("name one of the agents: {}", all.join(", "))));
-            }
-        };
+    let after = match new.after {
+        Some(after) => Some(access.run_record(after).await?),
+        None => None,
+    };
+    let named = new.agent.or_else(|| after.as_ref()?.agent().map(str::to_owned));
+    let agent = match (named, &runtime.agents().map(|agent| agent.name()).collect::<Vec<_>>()[..]) {
+        (Some(agent), _) => agent,
+        (None, [only]) => (*only).to_owned(),
+        (None, []) => {
+            return Err(needed("this server has no agent".to_owned()));
+        }
+        (None, all) => {
+            return Err(needed(format!("name one of the agents: {}", all.join(", "))));
+        }
+    };
     let tools = new.tools.into_iter().enumerate();
     let tools = tools.map(|(n, tool)| {
         client_tool(&format!("tools[{n}]"), tool.name, tool.description, tool.parameters)
@@ -133,9 +137,7 @@ pub(super) async fn start_run(
     let mut request = runtime.run_with_history(&agent, [Message::User(new.input.into())]);
     request = request.client_tools(tools.collect::<Result<Vec<_>, _>>()?);
     request = new.instructions.into_iter().fold(request, RunRequest::instructions);
-    if let Some(after) = new.after {
-        request = request.after(access.run_record(after).await?.id());
-    }
+    request = after.iter().map(RunRecord::id).fold(request, RunRequest::after);
     let context =
         Carried { context: new.context, secrets: new.secrets }.for_start(&access, &headers);
     let (run, notices) =

@@ -98,7 +98,7 @@ pub(crate) struct Wait {
 
 #[derive(ToSchema)]
 pub(crate) struct Answer {
-    /// `approved`, `denied`, `completed`, `failed` or `connected`.
+    /// `approved`, `denied`, `completed`, `failed`, `unknown` or `connected`.
     decision: String,
     by: Option<String>,
     #[schema(format = DateTime)]

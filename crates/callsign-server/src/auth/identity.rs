@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use callsign::Principal;
+use callsign::{Principal, Timestamp};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -52,6 +52,9 @@ pub(crate) struct Identity {
     /// An operator, whose roles hold in every tenant.
     pub(crate) all_tenants: bool,
     pub(crate) source: Source,
+    /// When the bearer token that proved it expires. A browser's session has a term of its own.
+    #[serde(skip)]
+    pub(crate) until: Option<Timestamp>,
 }
 
 /// What an identity was proved with.
@@ -73,7 +76,7 @@ impl Identity {
         roles: Vec<Role>,
         source: Source,
     ) -> Self {
-        Self { user, tenant, roles, delegate: false, all_tenants: false, source }
+        Self { user, tenant, roles, delegate: false, all_tenants: false, source, until: None }
     }
 
     /// The holder of the admin token.

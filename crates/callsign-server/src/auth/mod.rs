@@ -56,7 +56,10 @@ pub(crate) async fn is_current(app: &App, identity: &Identity) -> Result<bool, A
         Source::Key(id) => {
             ApiKeys::new(app.ledger()).get(id).await?.is_some_and(|key| key.is_live())
         }
-        Source::Oidc => app.oidc.is_some(),
+        Source::Oidc => {
+            app.oidc.is_some()
+                && identity.until.is_none_or(|until| callsign::Timestamp::now() < until)
+        }
     })
 }
 

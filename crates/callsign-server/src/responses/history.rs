@@ -71,7 +71,7 @@ pub(super) fn messages(items: Vec<Input>) -> Result<Vec<Message>, ApiError> {
                     Err(output) => ToolResult::error(&call, output.text()),
                 });
             }
-            Input::Instructions(_) | Input::Verdict { .. } | Input::Echo => {}
+            Input::Instructions(_) | Input::Verdict { .. } | Input::Asked { .. } | Input::Echo => {}
         }
     }
     turn.close(&mut messages);

@@ -28,11 +28,15 @@ pub(super) enum Input {
         request_id: String,
         answer: callsign::Answer,
     },
-    /// Something from an earlier response that the model never saw.
+    /// An approval request from an earlier response.
+    Asked {
+        request_id: String,
+    },
+    /// Anything else from an earlier response that the model never saw.
     Echo,
 }
 
-/// An item as sent. Clients send output items back whole, so fields that are not here are let by.
+/// An item as sent. Clients send output items back whole, so those may have fields that are not here.
 #[derive(Deserialize, ToSchema)]
 #[schema(as = InputItem)]
 pub(super) struct Fields {
@@ -76,7 +80,41 @@ pub(super) fn read(input: Option<&Json>) -> Result<Vec<Input>, ApiError> {
         return Ok(vec![Input::User(vec![text.into()])]);
     }
     let items = parse::<Vec<Fields>>(input.as_str(), "input")?.into_iter().enumerate();
-    items.map(|(n, fields)| fields.into_input(&format!("input[{n}]"))).collect()
+    let items: Vec<Input> = items
+        .map(|(n, fields)| fields.into_input(&format!("input[{n}]")))
+        .collect::<Result<_, _>>()?;
+    refuse_strange_fields(input, &items).map(|()| items)
+}
+
+/// A client writes its answers itself, and a misspelt `arguments` must not approve the model's.
+fn refuse_strange_fields(input: &Json, items: &[Input]) -> Result<(), ApiError> {
+    let own_fields = |item: &Input| match item {
+        Input::Output { .. } => Some(&["call_id", "name", "output", "is_error"][..]),
+        Input::Verdict { .. } => {
+            Some(&["approval_request_id", "approve", "arguments", "reason"][..])
+        }
+        _ => None,
+    };
+    if items.iter().all(|item| own_fields(item).is_none()) {
+        return Ok(());
+    }
+    for (n, (item, sent)) in
+        items.iter().zip(parse::<Vec<Metadata>>(input.as_str(), "input")?).enumerate()
+    {
+        let Some(own) = own_fields(item) else { continue };
+        let is_known =
+            |name| own.contains(&name) || ["type", "id", "status", "metadata"].contains(&name);
+        if let Some((name, _)) =
+            sent.iter().find(|(name, value)| !is_known(name) && value.as_str() != "null")
+        {
+            let param = format!("input[{n}].{name}");
+            return Err(ApiError::unsupported(
+                &param,
+                format!("`{param}` is not a field of this item"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn needed<T>(value: Option<T>, at: &str, name: &str) -> Result<T, ApiError> {
@@ -120,7 +158,9 @@ impl Fields {
                     result,
                 }
             }
-            "mcp_approval_request" => Input::Echo,
+            "mcp_approval_request" => {
+                self.id.map_or(Input::Echo, |request_id| Input::Asked { request_id })
+            }
             "mcp_approval_response" => {
                 let answer = match (needed(self.approve, at, "approve")?, self.arguments) {
                     (true, Some(edited)) => callsign::Answer::approve_edited(parse::<Json>(

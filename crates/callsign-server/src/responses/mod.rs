@@ -78,7 +78,7 @@ fn snapshot(mut fold: Fold) -> Result<Response, ApiError> {
 /// Closing the connection cancels the run, unless the request is in the background, has an
 /// idempotency key or only follows, or a call is waiting.
 #[utoipa::path(post, path = "/v1/responses", tag = "responses", request_body = NewResponse,
-    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "The same key again gives the first response")),
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "For a request that starts a run: the same key again gives the first response")),
     responses((status = 200, description = "The response, or its events",
         content((wire::Response = "application/json"), (Object = "text/event-stream")))))]
 async fn create_response(

@@ -2,7 +2,9 @@
 
 use axum::http::HeaderMap;
 use callsign::ledger::AnswerError;
-use callsign::{CallId, CallRecord, RunError, RunRequest, ToolDefinition, WaitId, WaitKind};
+use callsign::{
+    CallId, CallRecord, Decision, RunError, RunRequest, ToolDefinition, WaitId, WaitKind,
+};
 
 use super::history;
 use super::id::{ResponseId, read_approval_id};
@@ -27,11 +29,11 @@ pub(super) struct Plan<'a> {
     items: Vec<Input>,
 }
 
-/// The call that an item answers, and the wait if it names one.
+/// The call that an item answers or asks about, and the wait if it names one.
 fn target(item: &Input) -> Option<(CallId, Option<WaitId>)> {
     match item {
         Input::Output { call_id, .. } => Some((call_id.parse().ok()?, None)),
-        Input::Verdict { request_id, .. } => {
+        Input::Verdict { request_id, .. } | Input::Asked { request_id } => {
             read_approval_id(request_id).map(|(call, wait)| (call, Some(wait)))
         }
         _ => None,
@@ -48,6 +50,10 @@ fn awaits(call: Option<&CallRecord>, wait: Option<WaitId>) -> bool {
     current.is_some_and(|current| {
         wait.map_or(current.kind() == WaitKind::Result, |wait| wait == current.id())
     })
+}
+
+fn is_approved(call: &CallRecord) -> bool {
+    call.verdict().is_some_and(|verdict| verdict.decision() == Decision::Approved)
 }
 
 fn calls_wait() -> ApiError {
@@ -84,7 +90,8 @@ impl<'a> Plan<'a> {
 
     /// Whether the request has nothing to say, and only asks what a run does next.
     pub(super) fn only_follows(&self) -> bool {
-        self.items.iter().all(|item| matches!(item, Input::Instructions(_)))
+        let last = self.items.iter().rfind(|item| !matches!(item, Input::Instructions(_)));
+        matches!(last, None | Some(Input::Asked { .. }))
     }
 
     pub(super) async fn begin(self, previous: Option<ResponseId>) -> Result<Begun, ApiError> {
@@ -110,21 +117,28 @@ impl<'a> Plan<'a> {
     }
 
     /// For a client that sends the whole conversation each time: the run whose call its last item
-    /// answers, at the point where that was asked.
+    /// answers or asks about, at the point where that was asked.
     async fn answered_run(&self) -> Result<Option<Trail>, ApiError> {
         let latest = self
             .items
             .iter()
-            .rposition(is_answer)
-            .map(|place| (&self.items[place], place + 1 == self.items.len()));
-        let Some((item, is_last)) = latest else { return Ok(None) };
+            .rposition(|item| is_answer(item) || matches!(item, Input::Asked { .. }))
+            .map(|place| (&self.items[place], self.items.get(place + 1)));
+        let Some((item, next)) = latest else { return Ok(None) };
         let Some((id, wait)) = target(item) else { return Ok(None) };
         let call = self.access.app.ledger().call(id).await?;
         let Some(call) = call.filter(|call| self.access.identity.sees(call.principal())) else {
             return Ok(None);
         };
-        if !is_last {
-            return if awaits(Some(&call), wait) { Err(calls_wait()) } else { Ok(None) };
+        match (item, next) {
+            (_, None) => {}
+            _ if awaits(Some(&call), wait) => return Err(calls_wait()),
+            // The model would not know that the call ran, and might make it again.
+            (Input::Asked { .. }, Some(Input::User(_))) if is_approved(&call) => {
+                let message = "the call has been approved since: send the conversation without the new message, to get what followed";
+                return Err(ApiError::conflict("unfinished", message).with_param("input"));
+            }
+            _ => return Ok(None),
         }
         let mut trail = self.access.trail(call.run_id()).await?;
         if !trail
@@ -244,7 +258,9 @@ fn fresh_answers(items: Vec<Input>, trail: &Trail) -> Result<Answers, ApiError> 
     let tail = items.iter().rposition(|item| !is_answer(item)).map_or(0, |place| place + 1);
     let mut answers = Vec::new();
     for (place, item) in items.into_iter().enumerate() {
-        match target(&item).filter(|&(call, _)| trail.machine.call(call).is_some()) {
+        match target(&item)
+            .filter(|&(call, _)| is_answer(&item) && trail.machine.call(call).is_some())
+        {
             Some((call, wait)) if place >= tail || awaits(trail.machine.call(call), wait) => {
                 answers.push((item, call, wait))
             }

@@ -208,3 +208,47 @@ async fn a_request_that_would_break_the_history_records_nothing() {
         "You said: Never mind"
     );
 }
+
+#[tokio::test]
+async fn a_client_that_keeps_the_conversation_learns_what_someone_else_approved() {
+    let server = TestServer::start().await;
+    let (admin, user) = (server.admin(), json!({"role": "user", "content": DELETE}));
+    let send =
+        async |input: Value| admin.post(PATH, json!({"model": "assistant", "input": input})).await;
+    let request = send(json!([user])).await.1["output"][0].clone();
+    let too_soon = json!([user, request, {"role": "user", "content": "And?"}]);
+    assert_eq!(send(too_soon.clone()).await.0, 409);
+
+    let verdict = format!("/v1/calls/{}/verdict", text(&request["callsign"]["id"]));
+    admin.ok(&verdict, json!({"decision": "approve"})).await;
+    assert_eq!(send(too_soon).await.0, 409);
+    assert_eq!(output_text(&send(json!([user, request])).await.1), "Results: deleted a");
+}
+
+#[tokio::test]
+async fn a_misspelt_field_approves_nothing_and_a_late_verdict_is_told_why() {
+    let server = TestServer::start().await;
+    let admin = server.admin();
+    let asked = start(&admin, DELETE).await;
+    let mut misspelt = approval(&asked["output"][0], true);
+    misspelt["argument"] = r#"{"path":"b"}"#.into();
+    let (status, refusal) = follow(&admin, &asked, json!([misspelt])).await;
+    assert_eq!((status, text(&refusal["error"]["param"])), (400, "input[0].argument"));
+
+    admin.ok(&format!("{PATH}/{}/cancel", text(&asked["id"])), json!({})).await;
+    let (status, refusal) =
+        follow(&admin, &asked, json!([approval(&asked["output"][0], true)])).await;
+    assert_eq!((status, text(&refusal["error"]["code"])), (409, "not_waiting"));
+}
+
+#[tokio::test]
+async fn only_one_who_may_decide_a_call_gives_a_grant_like_it() {
+    let server = TestServer::start().await;
+    let call = server.run("ada", "acme", "pay {}").await.calls()[0].id();
+    for (user, status) in [("cfo", 200), ("hal", 403)] {
+        let approver = server.user(user, "acme", callsign_server::Role::Approver).await;
+        let (got, body) =
+            approver.post("/v1/grants", json!({"call_id": call, "expires_in_seconds": 60})).await;
+        assert_eq!(got, status, "{body}");
+    }
+}

@@ -9,7 +9,7 @@ use axum::http::{HeaderValue, Uri, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
-use callsign::Secret;
+use callsign::{Secret, Timestamp};
 use jsonwebtoken::Validation;
 use jsonwebtoken::errors::ErrorKind;
 use serde_json::{Map, Value, json};
@@ -66,7 +66,11 @@ impl Oidc {
 
     /// Whose a bearer token is.
     pub(crate) async fn identify(&self, token: &str) -> Result<Identity, ApiError> {
-        self.config.identity(&self.verify(token, &self.audiences).await?)
+        let claims = self.verify(token, &self.audiences).await?;
+        let seconds =
+            claims.get("exp").and_then(Value::as_f64).unwrap_or_default() + LEEWAY_SECONDS as f64;
+        let until = Some(Timestamp::from_micros((seconds * 1e6) as u64));
+        Ok(Identity { until, ..self.config.identity(&claims)? })
     }
 
     /// The claims of a live token that the provider signed for one of these audiences.

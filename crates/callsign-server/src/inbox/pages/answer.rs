@@ -80,10 +80,22 @@ impl AnswerForm {
     async fn decide(&self, access: &Access, call: CallId, verdict: Answer) -> Result<(), ApiError> {
         let wait = self.wait.ok_or_else(|| ApiError::invalid("the form names no wait"))?;
         let reason = Some(self.reason.trim()).filter(|reason| !reason.is_empty());
-        access
+        let call = access
             .decide(call, Some(wait), reason.into_iter().fold(verdict, Answer::with_reason))
-            .await
-            .map(drop)
+            .await?;
+        let recorded =
+            call.answers().rfind(|answer| answer.wait().is_some_and(|it| it.id() == wait));
+        match recorded.filter(|answer| answer.by() != Some(&access.identity.user)) {
+            Some(theirs) => {
+                let message = format!(
+                    "{} has {} this call already",
+                    theirs.by().unwrap_or("someone"),
+                    theirs.decision()
+                );
+                Err(ApiError::conflict("conflict", message))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Gives the word for what was done.

@@ -78,6 +78,7 @@ pub(crate) fn answers(call: &CallRecord, values: &Values) -> Markup {
             Decision::Approved => (Tone::Good, "Approved"),
             Decision::Denied => (Tone::Bad, "Denied"),
             Decision::Connected => (Tone::Good, "Account connected"),
+            Decision::Unknown => (Tone::Bad, "The job was lost"),
             _ if answered.wait().is_none() => (Tone::Quiet, "Settled"),
             _ => (Tone::Quiet, "Result supplied"),
         };

@@ -25,6 +25,8 @@ async fn an_approval_is_recorded_as_the_visitors_and_leads_to_the_next_call() {
     assert_eq!(latest(&server, &older).await.state(), CallState::Waiting);
 
     assert_eq!(grace.answer(&newer, APPROVE).await.status, 303);
+    let mut hal = Browser::user(&server, "hal", "acme", Role::Approver).await;
+    hal.answer(&newer, APPROVE).await.expect(409, &["race has approved this call already"]);
     grace.answer(&newer, &[("answer", "deny")]).await.expect(409, &["a different answer already"]);
 }
 

@@ -142,3 +142,16 @@ async fn settings_that_cannot_work_stop_the_start() {
         assert!(error.contains(why), "{error}");
     }
 }
+
+#[tokio::test]
+async fn an_event_stream_ends_with_its_token() {
+    let provider = Provider::start().await;
+    let server = provider.server(json!({})).await;
+    // It is within the leeway for a few more seconds.
+    let token = provider.token(json!({"exp": get_current_timestamp() - 55}));
+    let request = server.client(&token).request(reqwest::Method::GET, "/v1/events");
+    let events = crate::support::stream::Events::open(request).await;
+    crate::support::eventually(async || (ask(&server, &token).await.0 == 401).then_some(())).await;
+    server.run("ada", "acme", "lookup {}").await;
+    assert!(events.rest().await.iter().all(|event| event["type"] == "ready"));
+}
