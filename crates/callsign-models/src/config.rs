@@ -192,6 +192,11 @@ impl ModelConfig {
         self
     }
 
+    /// The environment variable that was named for the key, if one was.
+    pub fn api_key_env(&self) -> Option<&str> {
+        self.api_key_env.as_deref()
+    }
+
     /// The audience whose credential is the key, if there is one.
     pub fn credential(&self) -> Option<&str> {
         self.credential.as_deref()

@@ -37,6 +37,16 @@ impl CredentialConfig {
         Self { oauth: Some(oauth), ..self }
     }
 
+    /// Whether all principals use one credential.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    /// The environment variable that holds the credential, if one does.
+    pub fn env(&self) -> Option<&str> {
+        self.env.as_deref()
+    }
+
     /// The audience whose credential is exchanged for this one's.
     pub(crate) fn subject(&self) -> Option<&str> {
         self.oauth.as_ref()?.exchange.as_deref()

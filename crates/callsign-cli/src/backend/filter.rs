@@ -40,13 +40,18 @@ pub(crate) struct CallFilter {
     #[arg(long, value_name = "ID")]
     pub(crate) provider_id: Option<String>,
     /// With this entry in the metadata of a wait or of the output
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::pair)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = metadata_entry)]
     pub(crate) metadata: Vec<(String, String)>,
     /// With this text in its ids, tool, user, arguments or output
     #[arg(long)]
     pub(crate) text: Option<String>,
     #[command(flatten)]
     pub(crate) scope: Scope,
+}
+
+/// Metadata is searched as text, so `n:=7` is `n=7`.
+fn metadata_entry(text: &str) -> Result<(String, String), String> {
+    parse::value(text).map(|(key, value)| (key, value.to_text().into_owned()))
 }
 
 /// The conditions that a run must meet.

@@ -66,6 +66,21 @@ impl<'a> Local<'a> {
         Err(Error::failed(format!("{}{hint}", RunError::OtherOwner(run.owner().to_owned()))))
     }
 
+    /// Without its model's key a resumed run would have its effects, and then fail for good.
+    fn check_key(&self, run: &RunRecord) -> Result<()> {
+        let config = &self.app.config;
+        let asks_here = run.is_resumable() && self.model.is_none() && config.temporal.is_none();
+        let agent = run.agent().and_then(|agent| config.agents.get(agent));
+        let agent = agent.filter(|agent| asks_here && agent.fallbacks.is_empty());
+        let variable = agent.and_then(|agent| config.models.get(&agent.model)?.api_key_env());
+        match variable.filter(|name| system::variable(name).is_none()) {
+            Some(name) => Err(Error::usage(format!(
+                "the run's model needs its key: set {name}, and resume again"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// The agent that was asked for, or else that of the run to continue, or else the only one.
     async fn choose(
         &self,
@@ -165,7 +180,9 @@ impl Backend for Local<'_> {
         let context = match order {
             Order::Start { .. } => with_os_user(context),
             Order::Resume(run) => {
-                context.with_principal(self.own_run(run).await?.principal().clone())
+                let run = self.own_run(run).await?;
+                self.check_key(&run)?;
+                context.with_principal(run.principal().clone())
             }
         };
         let (wiring, runtime) = self.driver(&context).await?;

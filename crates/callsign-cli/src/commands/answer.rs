@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use callsign::model::Model;
 use callsign::{Answer, CallRecord, CallState, Json, Metadata, Output, RunState, WaitId, WaitKind};
 use console::style;
 
@@ -83,8 +84,11 @@ impl Approve {
         let Some(call) = &self.call else { return step_through(app, backend).await };
         let answer = self.arguments.map_or_else(Answer::approve, Answer::approve_edited);
         let answer = self.reason.into_iter().fold(answer, Answer::with_reason);
-        let call = self.extras.record(backend, &find_call(backend, call).await?, answer).await?;
-        if let Some(lasting) = self.always {
+        let found = find_call(backend, call).await?;
+        let call = self.extras.record(backend, &found, answer).await?;
+        if self.always.is_some() && found.waiting().is_none() {
+            output::warning("the call was approved before, so nothing is granted now");
+        } else if let Some(lasting) = self.always {
             let grant = backend.grant(&call, lasting).await?;
             let revoke = app.command_line(&["grants", "revoke", &grant.id().short()]);
             output::note(format!(
@@ -156,7 +160,12 @@ async fn suggest_resume(app: &App, backend: &impl Backend, call: &CallRecord) {
         && run.record.state() == RunState::Waiting
     {
         let resume = app.command_line(&["resume", &call.run_id().short()]);
-        output::note(style(format!("Go on with: {resume}")).for_stderr().dim());
+        let is_configured = |name: &str| {
+            app.config.models.values().any(|model| model.build().is_ok_and(|it| it.name() == name))
+        };
+        let was_given = run.model_steps.last().is_some_and(|step| !is_configured(&step.model));
+        let model = if was_given { ", and the same --model" } else { "" };
+        output::note(style(format!("Go on with: {resume}{model}")).for_stderr().dim());
     }
 }
 

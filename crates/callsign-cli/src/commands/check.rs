@@ -8,14 +8,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::options::{ContextOptions, PrincipalOptions};
-use super::serve;
+use super::{retrieval, serve};
 use crate::app::App;
 use crate::backend::with_os_user;
 use crate::config::FILE_NAME;
 use crate::error::{Error, Exit, Result};
 use crate::output::{escape, format};
-use crate::parse;
 use crate::wiring::Wiring;
+use crate::{parse, system};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Check {
@@ -101,6 +101,19 @@ impl Check {
             let count = tools.as_ref().map(|tools| format::count(tools.len(), "tool"));
             Finding::new("server", name, count.map_err(Clone::clone))
         }));
+        if !self.offline {
+            findings
+                .extend(retrieval::check(config).map(|(name, it)| Finding::new("index", name, it)));
+            findings.extend(config.credentials.iter().filter_map(|(name, section)| {
+                let variable = section.env()?;
+                let is_set = system::variable(variable).map(|_| format!("{variable} is set"));
+                Some(Finding::new(
+                    "credential",
+                    name,
+                    is_set.ok_or(format!("{variable} is not set")),
+                ))
+            }));
+        }
         let unmatched = wiring.unmatched_patterns(&listings);
         findings.extend(
             unmatched.iter().map(|fault| Finding::new("pattern", "", Err(fault.to_string()))),

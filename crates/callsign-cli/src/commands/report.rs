@@ -103,8 +103,17 @@ fn answers(app: &App, call: &CallRecord) -> Vec<String> {
             vec![app.command_line(&["approve", &id]), app.command_line(&["deny", &id])]
         }
         WaitKind::Credential => {
-            let secret = format!("{}=ENV_VAR", wait.audience().unwrap_or_default());
-            vec![app.command_line(&["resume", &call.run_id().short(), "--secret", &secret])]
+            let (audience, run) = (wait.audience().unwrap_or_default(), call.run_id().short());
+            let shared = app.config.credentials.get(audience).filter(|section| section.is_shared());
+            vec![match shared.map(|section| section.env()) {
+                Some(Some(variable)) => {
+                    format!("{variable}=SECRET {}", app.command_line(&["resume", &run]))
+                }
+                Some(None) => app.command_line(&["secrets", "set", audience]),
+                None => {
+                    app.command_line(&["resume", &run, "--secret", &format!("{audience}=ENV_VAR")])
+                }
+            }]
         }
         _ => vec![app.command_line(&["complete", &id, "--result", "JSON"])],
     }

@@ -101,6 +101,11 @@ impl Drive {
         let run = loop {
             let driven = drive(backend, order, &context, &mut live, &mut signals).await;
             live.end_line();
+            if let Some(id) = live.run().filter(|_| driven.is_err() && app.out.is_json())
+                && let Ok(Some(run)) = backend.run(id).await
+            {
+                app.out.json(&report::RunJson::summary(&run.masked(&app.config.mask())))?;
+            }
             let run = driven.map_err(|error| match live.run() {
                 Some(run) => {
                     Error::failed(format!("{error}\nGo on with: {}", self.resume_line(app, run)))

@@ -8,6 +8,7 @@ use std::time::Duration;
 use callsign::{CallRecord, Ledger, Principal, RuntimeBuilder, Timestamp};
 pub(crate) use callsign_vault::CredentialConfig as CredentialSection;
 use callsign_vault::{Token, Vault, VaultErrorKind, VaultKey};
+use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
 use crate::app::{App, Needs};
@@ -65,10 +66,10 @@ pub(crate) struct Set {
 #[derive(Debug, clap::Args)]
 pub(crate) struct Owner {
     /// Whose secret [default: this account's name; for a list, everyone's]
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     user: Option<String>,
     /// The user's tenant
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
 }
 
@@ -112,6 +113,9 @@ impl Set {
     async fn run(self, app: &App, vault: &Vault) -> Result<()> {
         key(&app.config)?;
         let secret = self.read(app)?;
+        if secret.contains('\n') {
+            output::warning("the secret has several lines, so it cannot be sent as a token");
+        }
         let token = match self.expires_in {
             _ if self.refresh_token => Token::from_refresh_token(secret),
             Some(lifetime) => Token::new(secret).with_expiry(Timestamp::now() + lifetime),
@@ -164,7 +168,14 @@ impl Set {
 }
 
 async fn list(app: &App, vault: &Vault, owner: &Owner) -> Result<()> {
-    let entries = vault.list(owner.is_named().then(|| owner.principal()).as_ref()).await?;
+    let mut entries = vault.list(None).await?;
+    let fits = |wanted: &Option<String>, found: Option<&str>| {
+        wanted.is_none() || wanted.as_deref() == found
+    };
+    entries.retain(|entry| {
+        fits(&owner.user, entry.principal().and_then(Principal::user))
+            && fits(&owner.tenant, entry.principal().and_then(Principal::tenant))
+    });
     if app.out.is_json() {
         return entries.iter().try_for_each(|entry| app.out.json(entry));
     }

@@ -81,10 +81,7 @@ impl Config {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let source = Source::read(path)?;
         let config = Self { source: None, ..source.parse()? };
-        // The one table that takes any key would otherwise swallow it, and every call be allowed.
-        if config.context.0.contains_key("default_action") {
-            return Err(source.fault(&["context", "default_action"], "goes above the first table"));
-        }
+        source.refuse_swallowed_keys()?;
         Ok(Self { source: Some(source), ..config })
     }
 

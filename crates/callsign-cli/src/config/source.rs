@@ -80,6 +80,25 @@ impl Source {
         self.error(place.spans[0].start, Some(&label), problem)
     }
 
+    /// A table that takes any key would swallow these two, and every call be allowed or shown whole.
+    pub(super) fn refuse_swallowed_keys(&self) -> Result<()> {
+        let places = self.places();
+        let swallowed = places.iter().find(|place| {
+            let value = self.text.get(place.spans[1].clone()).unwrap_or_default();
+            match place.key.split_last() {
+                Some((name, [_, ..])) if name == "default_action" => value.starts_with(['"', '\'']),
+                Some((name, [_, ..])) if name == "mask" => {
+                    let is_its_item = |other: &Place| other.label == format!("{}[1]", place.label);
+                    places.iter().any(is_its_item)
+                }
+                _ => false,
+            }
+        });
+        swallowed.map_or(Ok(()), |place| {
+            Err(self.error(place.spans[0].start, Some(&place.label), "goes above the first table"))
+        })
+    }
+
     pub(super) fn line_of(&self, key: &[&str]) -> Option<usize> {
         self.places()
             .iter()

@@ -57,6 +57,11 @@ fn a_fault_is_named_with_its_file_line_and_key() {
         ),
         ("default_action = 'deny'".to_owned(), "goes above the first table"),
         ("[context]\ndefault_action = 'deny'".to_owned(), "5: context.default_action: goes above"),
+        ("[context]\nmask = ['card']".to_owned(), "5: context.mask: goes above"),
+        (
+            "[servers.s]\ncommand = 's'\n[servers.s.env]\ndefault_action = 'deny'".to_owned(),
+            "7: servers.s.env.default_action: goes above",
+        ),
         ("[context]\nmost = inf".to_owned(), "4: context: JSON has no inf"),
         ("```".to_owned(), "Markdown fence"),
         ("temperature = -1".to_owned(), "4: models.m.temperature: "),

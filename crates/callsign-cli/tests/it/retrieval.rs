@@ -129,3 +129,25 @@ fn mistakes_are_named() {
     project.write("judgements.csv", "query-id,corpus-id,score\nq1,refunds.md,high\n");
     eval(&project, "--index index").exits(1).says("judgements.csv: line 2: the score \"high\"");
 }
+
+#[test]
+fn a_configured_index_is_checked_and_is_searched_as_deep_as_is_scored() {
+    let project = shop(&format!("{INDEX}limit = 1\n"));
+    project.write("questions.csv", "id,text\nq1,five\n");
+    project.write("judgements.csv", "query-id,corpus-id,score\nq1,refunds.md,1\nq1,hours.md,1\n");
+    assert_eq!(eval(&project, "--tool help.search --k 2 --json").exits(0).object()["recall"], 1.0);
+
+    run(&project, "eval --index index --queries nope.csv --qrels judgements.csv").exits(2);
+    run(&project, "check").exits(0).says("index help");
+    Project::new(INDEX).run(&["check"]).exits(1).says("there is no index");
+}
+
+#[test]
+fn an_evaluation_leaves_nothing_in_the_agents_memory() {
+    let model = Mock::start();
+    let project = shop_with_agent(&model, "memory = { ledger = 'notes' }");
+    model.say("One.").say("Two.").say("Three.");
+    eval(&project, "--concurrency 1").exits(0);
+    run(&project, "run refund").exits(0);
+    assert!(!model.asked()[2].to_string().contains("How long"));
+}

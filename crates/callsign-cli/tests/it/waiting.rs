@@ -218,3 +218,33 @@ fn a_run_that_stays_goes_on_when_it_is_answered_and_a_follower_sees_that() {
     assert!(states.any(|state| state == "completed"));
     assert_eq!(mock.tool_calls().len(), 1);
 }
+
+#[test]
+fn a_run_is_not_resumed_without_its_models_key() {
+    let mock = Mock::start();
+    let project =
+        Project::new(&(mock.config().replace("retries = 0", "api_key_env = 'KEY'") + ASK));
+    let keyed =
+        |args: &[&str]| crate::support::Ran::of(project.command(args).env("KEY", "a-long-key"));
+    mock.call(&[("c", "write", "{}")]).say("Done.");
+    let run = keyed(&["run", "Go", "--json"]).exits(3).object();
+    project.run(&["approve", text(&run, "/waiting/0/id")]).exits(0);
+
+    let resume = ["resume", text(&run, "/run_id")];
+    project.run(&resume).exits(2).says("set KEY");
+    assert!(mock.tool_calls().is_empty());
+    keyed(&resume).exits(0).says("Done.");
+}
+
+#[test]
+fn an_approval_sent_again_revives_no_grant() {
+    let mock = Mock::start();
+    let project = Project::new(&(mock.config() + ASK));
+    mock.call(&[("c", "write", "{}")]);
+    let run = project.run(&["run", "Go", "--json"]).exits(3).object();
+    let approve = ["approve", text(&run, "/waiting/0/id"), "--always", "1h"];
+    project.run(&approve).exits(0);
+    project.run(&["grants", "revoke", approve[1]]).exits(0);
+    project.run(&approve).exits(0).says("nothing is granted");
+    assert!(project.json(&["grants", "list"]).is_empty());
+}

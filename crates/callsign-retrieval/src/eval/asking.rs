@@ -3,6 +3,7 @@
 //! Each question is a run whose idempotency key names the evaluation and the question. The runs are
 //! thus the only record of progress: asking again gives back those that ended, and resumes the rest.
 
+use callsign::internal::EVALUATION;
 use callsign::model::ToolCall;
 use callsign::{
     CallState, FailureKind, Json, Run, RunError, RunFailureKind, RunRequest, RunState, Runtime,
@@ -136,7 +137,7 @@ impl Evaluator {
             let key = format!("evaluation/{evaluation}/{attempt}/{}", question.id);
             let run = self
                 .request(runtime, subject, question.text)
-                .context(self.context.clone())
+                .context(self.context.clone().with_value(EVALUATION, evaluation))
                 .idempotency_key(key)
                 .await?;
             if run.started_at() >= began || !is_worth_repeating(&run) {

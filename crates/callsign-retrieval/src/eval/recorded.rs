@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use callsign::internal::EVALUATION;
 use callsign::ledger::RunQuery;
 use callsign::model::Message;
 use callsign::{CallRecord, Json, Ledger, Run};
@@ -11,7 +12,8 @@ use super::{EvalError, Evaluation, Evaluations, Evaluator, saved};
 use crate::input::canonical_id;
 
 impl Evaluator {
-    /// Scores calls that are in the ledger already, and asks nothing.
+    /// Scores calls that are in the ledger already, and asks nothing. The runs of other
+    /// evaluations do not count.
     ///
     /// Each question takes the latest of `runs` that asks it. A whole run does so if its context
     /// value `question_id` is the question's id, or else if its input is the question. Otherwise a
@@ -27,7 +29,10 @@ impl Evaluator {
             let Some(last) = page.last() else { break };
             query = query.after(last.id());
             for record in &page {
-                let Some(run) = ledger.run(record.id()).await? else { continue };
+                let run = ledger.run(record.id()).await?;
+                let Some(run) = run.filter(|run| run.values().get(EVALUATION).is_none()) else {
+                    continue;
+                };
                 for (place, calls) in self.asked_in(&run, &lookup)? {
                     if scored[place].is_none() {
                         scored[place] = Some(self.score(questions[place], Some(&run), &calls)?);

@@ -45,6 +45,8 @@ pub(super) struct Writer<'a> {
     unseen: HashMap<Hash, Known>,
     /// The version and line of those that it has.
     seen: HashMap<Hash, (Hash, Option<usize>)>,
+    /// If the update is for everyone: the tenants of documents whose paths are gone, by version.
+    moved: HashMap<Hash, String>,
 }
 
 impl<'a> Writer<'a> {
@@ -62,16 +64,11 @@ impl<'a> Writer<'a> {
         tantivy.set_merge_policy(Box::new(policy));
 
         let unseen = known(index).in_index(&index.folder)?;
-        let mut same_path = unseen.values().filter(|known| known.origin.path == origin.path);
-        if origin.tenant.is_none()
-            && let Some(tenant) = same_path.find_map(|known| known.origin.tenant.as_ref())
-        {
-            let path = update.path.display();
-            return Err(IndexError::Conflict(format!(
-                "{path} is indexed for the tenant {tenant:?}; name the tenant again, or everyone would find its documents"
-            )));
-        }
-        Ok(Self { update, index, tantivy, origin, unseen, seen: HashMap::new() })
+        let moved = match origin.tenant {
+            Some(_) => HashMap::new(),
+            None => guard_tenants(&unseen, &path, &index.folder)?,
+        };
+        Ok(Self { update, index, tantivy, origin, unseen, seen: HashMap::new(), moved })
     }
 
     pub(super) fn put(
@@ -100,6 +97,12 @@ impl<'a> Writer<'a> {
             &document.text,
             &self.update.passage_bytes.to_string(),
         ]);
+        let is_new = document.tenant.is_none() && !self.unseen.contains_key(&key);
+        if let Some(tenant) =
+            self.moved.get(&version).filter(|_| is_new && !document.text.is_empty())
+        {
+            return Err(would_publish(file, tenant));
+        }
         match self.seen.insert(key, (version, document.line)) {
             Some((earlier, _)) if earlier == version => return Ok(()),
             Some((_, line)) => {
@@ -186,6 +189,35 @@ impl<'a> Writer<'a> {
         report.passages = reader.searcher().num_docs();
         Ok(())
     }
+}
+
+/// Refuses to index for everyone a path that holds, or is within, one that was indexed for a tenant.
+/// Gives the tenants' documents whose paths are gone, which may turn up at this one.
+fn guard_tenants(
+    known: &HashMap<Hash, Known>,
+    path: &Path,
+    folder: &Path,
+) -> Result<HashMap<Hash, String>, IndexError> {
+    let (mut places, mut moved) = (HashMap::new(), HashMap::new());
+    for Known { origin, version } in known.values() {
+        let Some(tenant) = &origin.tenant else { continue };
+        match places.entry(&origin.path).or_insert_with(|| folder.join(&origin.path).canonicalize())
+        {
+            Ok(place) if place.starts_with(path) || path.starts_with(&*place) => {
+                return Err(would_publish(place, tenant));
+            }
+            Ok(_) => {}
+            Err(_) => _ = moved.insert(*version, tenant.clone()),
+        }
+    }
+    Ok(moved)
+}
+
+fn would_publish(path: &Path, tenant: &str) -> IndexError {
+    IndexError::Conflict(format!(
+        "{} is indexed for the tenant {tenant:?}; name the tenant again, or everyone would find its documents",
+        path.display()
+    ))
 }
 
 /// Every document that the index holds, by key.

@@ -61,7 +61,7 @@ async fn an_agents_searches_are_joined_and_a_question_without_one_scores_zero() 
     assert!(unjudged.ends_with("1, such as \"3\"") && unasked.ends_with("1, such as \"4\""));
 
     let again = evaluator.recorded(runtime.ledger(), RunQuery::new().limit(1)).await.unwrap();
-    assert_eq!(again.questions(), evaluation.questions());
+    assert_eq!(rankings(&again), ["1: ", "2: "], "an evaluation's own runs are not recorded use");
 }
 
 #[tokio::test]

@@ -138,7 +138,11 @@ async fn a_tenant_finds_its_own_documents_and_the_shared_ones() {
     library.update("acme");
     let update = |name| library.index.update(library.path(name));
     assert_eq!(counts(&update("acme").with_tenant("acme").run().unwrap()), [1, 0, 0, 1]);
-    assert!(matches!(update("acme").run(), Err(IndexError::Conflict(_))));
+    for untenanted in ["acme", "acme/ours.md", "."] {
+        assert!(matches!(update(untenanted).run(), Err(IndexError::Conflict(_))), "{untenanted}");
+    }
+    std::fs::rename(library.path("acme"), library.path("moved")).unwrap();
+    assert!(matches!(update("moved").run(), Err(IndexError::Conflict(_))));
     assert!(
         update("corpus.jsonl")
             .with_tenant("acme")

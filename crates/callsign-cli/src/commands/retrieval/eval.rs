@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use callsign::ledger::RunQuery;
-use callsign::{Context, Json, Principal, RunError, Runtime, Timestamp};
+use callsign::{AnyTool, Context, Json, Principal, RunError, Runtime, Timestamp, Tool};
 use callsign_retrieval::{
     EvalError, Evaluation, Evaluator, IdPointer, Index, Judgements, Questions, Search,
 };
@@ -112,12 +112,14 @@ impl Args {
         let asker =
             context.iter().fold(asker, |asker, (key, value)| asker.with_value(key, value.clone()));
 
-        let mut evaluator = Evaluator::new(Questions::read(queries)?, Judgements::read(qrels)?)
-            .with_k(self.k.get())
-            .with_pointer(self.ids.clone())
-            .with_context(asker)
-            .with_restart(*restart)
-            .with_progress(super::progress("Asking {wide_bar} {pos}/{len}, {eta} left")?);
+        let questions = Questions::read(queries).map_err(Error::usage)?;
+        let mut evaluator =
+            Evaluator::new(questions, Judgements::read(qrels).map_err(Error::usage)?)
+                .with_k(self.k.get())
+                .with_pointer(self.ids.clone())
+                .with_context(asker)
+                .with_restart(*restart)
+                .with_progress(super::progress("Asking {wide_bar} {pos}/{len}, {eta} left")?);
         evaluator = self.name.iter().fold(evaluator, Evaluator::with_name);
         evaluator = self.tool.iter().fold(evaluator, Evaluator::with_counted_tool);
         evaluator = query_argument.iter().fold(evaluator, Evaluator::with_query_argument);
@@ -155,8 +157,12 @@ impl Args {
             (None, Some(tool), _) => {
                 // Not the gateway's choice of tools, but all of them.
                 let builder = wiring.builder(wiring.config.owner())?;
-                let builder =
-                    wiring.tools.iter().cloned().fold(builder, |builder, tool| builder.tool(tool));
+                let deeper = super::section::search_to_depth(wiring.config, tool, self.k.get())?;
+                let is_replaced = |other: &&AnyTool| {
+                    deeper.is_some() && other.definition().qualified_name() == tool
+                };
+                let tools = wiring.tools.iter().filter(|other| !is_replaced(other)).chain(&deeper);
+                let builder = tools.cloned().fold(builder, |builder, tool| builder.tool(tool));
                 let servers =
                     wiring.servers.iter().filter(|(name, _)| tool.starts_with(&format!("{name}.")));
                 let builder =

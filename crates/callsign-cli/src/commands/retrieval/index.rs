@@ -76,7 +76,8 @@ pub(super) fn explain(error: IndexError) -> Error {
         IndexError::NotFound(_)
         | IndexError::NotEmpty(_)
         | IndexError::Language(_)
-        | IndexError::Conflict(_) => Error::usage(error),
+        | IndexError::Conflict(_)
+        | IndexError::Input(_) => Error::usage(error),
         _ => error.into(),
     }
 }

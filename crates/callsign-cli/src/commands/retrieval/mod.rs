@@ -8,7 +8,7 @@ mod section;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-pub(crate) use self::section::{IndexSection, memory, tools};
+pub(crate) use self::section::{IndexSection, check, memory, tools};
 use crate::app::{App, Needs};
 use crate::error::{Exit, Result};
 

@@ -28,6 +28,23 @@ pub(crate) fn memory(config: &Config, index: &str, agent: AgentBuilder) -> Resul
     Ok(agent.memory(search(config, index)?))
 }
 
+/// If `tool` is an index's search: that tool, giving as many documents as are scored.
+pub(super) fn search_to_depth(config: &Config, tool: &str, k: usize) -> Result<Option<AnyTool>> {
+    let name = tool.strip_suffix(".search").filter(|name| config.indexes.contains_key(*name));
+    name.map(|name| Ok(AnyTool::new(search(config, name)?.with_limit(k)))).transpose()
+}
+
+/// Opens each index, and gives its name with where it is or what is wrong.
+pub(crate) fn check(config: &Config) -> impl Iterator<Item = (&str, Result<String, String>)> {
+    config.indexes.iter().map(|(name, section)| {
+        let opened = Index::open(config.path(&section.path));
+        (
+            &**name,
+            opened.map(|_| section.path.display().to_string()).map_err(|error| error.to_string()),
+        )
+    })
+}
+
 fn search(config: &Config, name: &str) -> Result<Search<LazyIndex>> {
     let key = ["indexes", name];
     let unknown = || config.unknown(&key, "index", name, config.indexes.keys());
