@@ -127,7 +127,7 @@ fn mistakes_are_named() {
         eval(&project, options).exits(2).says(cause);
     }
     project.write("judgements.csv", "query-id,corpus-id,score\nq1,refunds.md,high\n");
-    eval(&project, "--index index").exits(1).says("judgements.csv: line 2: the score \"high\"");
+    eval(&project, "--index index").exits(2).says("judgements.csv: line 2: the score \"high\"");
 }
 
 #[test]

@@ -49,7 +49,8 @@ fn secrets_are_set_listed_and_removed_and_never_shown() {
             json!(["weather", null, false, true]),
         ]
     );
-    assert_eq!(project.json(&["secrets", "list", "--user", "ada"]), listed[..1]);
+    assert_eq!(project.json(&["secrets", "list", "--user", "ada"]), listed[..2]);
+    assert_eq!(project.json(&["secrets", "list", "--tenant", "acme"]), listed[1..2]);
     let table = project.run(&["secrets", "list"]).exits(0).says("ada in acme");
     assert!(!format!("{table:?}{listed:?}").contains(TOKEN));
     assert_not_on_disk(&project, TOKEN);

@@ -5,54 +5,79 @@ use std::collections::{BTreeMap, HashMap};
 use callsign::internal::EVALUATION;
 use callsign::ledger::RunQuery;
 use callsign::model::Message;
-use callsign::{CallRecord, Json, Ledger, Run};
+use callsign::{CallRecord, Json, Ledger, Principal, Run};
 
 use super::scoring::Judged;
-use super::{EvalError, Evaluation, Evaluations, Evaluator, saved};
+use super::{EvalError, Evaluation, Evaluations, Evaluator, ScoredQuestion, saved};
 use crate::input::canonical_id;
 
+/// What was scored for each question, and whose runs those were.
+struct Found {
+    scored: Vec<Option<ScoredQuestion>>,
+    sources: BTreeMap<String, Principal>,
+}
+
 impl Evaluator {
-    /// Scores calls that are in the ledger already, and asks nothing. The runs of other
-    /// evaluations do not count.
+    /// Scores calls that are in the ledger already, and asks nothing.
     ///
     /// Each question takes the latest of `runs` that asks it. A whole run does so if its context
     /// value `question_id` is the question's id, or else if its input is the question. Otherwise a
     /// search does if one of its arguments is the question. Letter case and spacing do not count.
+    /// The runs of earlier evaluations are taken only if no other run asks any question.
     pub async fn recorded(&self, ledger: &Ledger, runs: RunQuery) -> Result<Evaluation, EvalError> {
         let questions = self.judged()?;
-        let lookup = Lookup::new(&questions);
-        let mut sources = BTreeMap::new();
-        let mut scored = vec![None; questions.len()];
-        let (mut query, mut left) = (runs.newest_first(), questions.len());
-        'pages: while left > 0 {
-            let page = ledger.runs(query.clone()).await?;
-            let Some(last) = page.last() else { break };
-            query = query.after(last.id());
-            for record in &page {
-                let run = ledger.run(record.id()).await?;
-                let Some(run) = run.filter(|run| run.values().get(EVALUATION).is_none()) else {
-                    continue;
-                };
-                for (place, calls) in self.asked_in(&run, &lookup)? {
-                    if scored[place].is_none() {
-                        scored[place] = Some(self.score(questions[place], Some(&run), &calls)?);
-                        sources.insert(run.principal().key(), run.principal().clone());
-                        left -= 1;
-                    }
-                }
-                if left == 0 {
-                    break 'pages;
-                }
-            }
+        let mut found = self.find(ledger, runs.clone(), &questions, false).await?;
+        let of_evaluations = found.sources.is_empty();
+        if of_evaluations {
+            found = self.find(ledger, runs, &questions, true).await?;
         }
         let or_zero = |(scored, question): (Option<_>, _)| {
             scored.map_or_else(|| self.score(question, None, &[]), Ok)
         };
-        let scored = scored.into_iter().zip(questions).map(or_zero).collect::<Result<_, _>>()?;
+        let scored =
+            found.scored.into_iter().zip(questions).map(or_zero).collect::<Result<_, _>>()?;
         let mut evaluation = self.sum_up(saved::new_id(), "recorded calls".to_owned(), scored);
-        evaluation.summary.sources = sources.into_values().collect();
+        if of_evaluations && !found.sources.is_empty() {
+            let warning =
+                "only earlier evaluations asked these questions, so their runs are scored";
+            evaluation.summary.warnings.push(warning.to_owned());
+        }
+        evaluation.summary.sources = found.sources.into_values().collect();
         Evaluations::new(ledger).save(&evaluation).await?;
         Ok(evaluation)
+    }
+
+    /// Looks among the runs that evaluations made, or among all the others.
+    async fn find(
+        &self,
+        ledger: &Ledger,
+        runs: RunQuery,
+        questions: &[Judged<'_>],
+        of_evaluations: bool,
+    ) -> Result<Found, EvalError> {
+        let lookup = Lookup::new(questions);
+        let mut found = Found { scored: vec![None; questions.len()], sources: BTreeMap::new() };
+        let (mut query, mut left) = (runs.newest_first(), questions.len());
+        let is_wanted = |run: &Run| run.values().get(EVALUATION).is_some() == of_evaluations;
+        loop {
+            let page = ledger.runs(query.clone()).await?;
+            let Some(last) = page.last() else { return Ok(found) };
+            query = query.after(last.id());
+            for record in &page {
+                let Some(run) = ledger.run(record.id()).await?.filter(is_wanted) else { continue };
+                for (place, calls) in self.asked_in(&run, &lookup)? {
+                    if found.scored[place].is_none() {
+                        found.scored[place] =
+                            Some(self.score(questions[place], Some(&run), &calls)?);
+                        found.sources.insert(run.principal().key(), run.principal().clone());
+                        left -= 1;
+                    }
+                }
+                if left == 0 {
+                    return Ok(found);
+                }
+            }
+        }
     }
 
     /// The places of the questions that a run asks, each with the calls that answer it.

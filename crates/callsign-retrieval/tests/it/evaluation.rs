@@ -61,7 +61,8 @@ async fn an_agents_searches_are_joined_and_a_question_without_one_scores_zero() 
     assert!(unjudged.ends_with("1, such as \"3\"") && unasked.ends_with("1, such as \"4\""));
 
     let again = evaluator.recorded(runtime.ledger(), RunQuery::new().limit(1)).await.unwrap();
-    assert_eq!(rankings(&again), ["1: ", "2: "], "an evaluation's own runs are not recorded use");
+    assert_eq!(again.questions(), evaluation.questions());
+    assert!(again.warnings().last().unwrap().contains("earlier evaluations"));
 }
 
 #[tokio::test]
@@ -81,6 +82,8 @@ async fn recorded_calls_are_matched_by_argument_or_question_id_and_the_latest_co
         "1\ta b\n2\tc\n3\tIn other words?\n4\tNever asked",
         "1 0 b 1\n2 0 c 1\n3 0 d 1\n4 0 a 1",
     );
+    // An evaluation's own runs are later, and do not count.
+    evaluator.tool(&runtime, "search").await.unwrap();
     let evaluation = evaluator.recorded(runtime.ledger(), RunQuery::new()).await.unwrap();
     assert_eq!(rankings(&evaluation), ["4: ", "1: A b", "2: c", "3: d"]);
     assert_eq!(evaluation.scores().get(Measure::Recall), 0.75);

@@ -110,9 +110,12 @@ impl Answer {
         self
     }
 
-    /// Whether this is `other` sent again, perhaps by someone else.
+    /// Whether this says nothing that `other` has not, though perhaps someone else says it.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
-        *self == Self { by: self.by.clone(), ..other.clone() }
+        (self.decision, &self.arguments, &self.output)
+            == (other.decision, &other.arguments, &other.output)
+            && (self.reason.is_none() || self.reason == other.reason)
+            && (self.metadata.is_empty() || self.metadata == other.metadata)
     }
 
     /// What the tool would have returned, had it given this result itself.

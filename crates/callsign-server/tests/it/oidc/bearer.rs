@@ -153,5 +153,7 @@ async fn an_event_stream_ends_with_its_token() {
     let events = crate::support::stream::Events::open(request).await;
     crate::support::eventually(async || (ask(&server, &token).await.0 == 401).then_some(())).await;
     server.run("ada", "acme", "lookup {}").await;
-    assert!(events.rest().await.iter().all(|event| event["type"] == "ready"));
+    assert!(
+        events.rest().await.iter().all(|event| event["run"].is_null() && event["calls"].is_null())
+    );
 }
