@@ -124,7 +124,8 @@ impl FromStr for Json {
 
 impl From<Value> for Json {
     fn from(value: Value) -> Self {
-        Self(value.to_string().into())
+        // A value has only text for keys, so this cannot fail. It is faster than `Display`.
+        Self(serde_json::to_string(&value).unwrap_or_default().into())
     }
 }
 

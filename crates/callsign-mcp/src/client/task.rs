@@ -196,9 +196,13 @@ impl Task<'_> {
             // The experimental tasks give their result, and their questions, on a request that blocks.
             (status, false) if listener.is_some() || matches!(status, "completed" | "failed") => {
                 let (listener, principal) = (listener.cloned(), Some(context.principal().clone()));
-                link.request(&Request { listener, principal, ..self.request("tasks/result") }, true)
-                    .await
-                    .map(Ok)
+                // It is not sent again to a new connection, whose "not found" would pass for the result.
+                link.request(
+                    &Request { listener, principal, ..self.request("tasks/result") },
+                    false,
+                )
+                .await
+                .map(Ok)
             }
             _ => Ok(Err(pause)),
         }

@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use callsign::ledger::LedgerError;
 use parking_lot::Mutex;
@@ -18,7 +19,9 @@ use super::database::Database;
 use super::error::{Error, Result};
 use super::format;
 
-const CHECKPOINT_BYTES: usize = 16 << 20;
+/// A sync this short may hold up an executor.
+const QUICK_SYNC: Duration = Duration::from_millis(1);
+const CHECKPOINT_BYTES: usize = 8 << 20;
 /// About what a commit writes besides its values: a page of each table and index that it touches,
 /// and its share of a batch for the lists.
 const COMMIT_BYTES: usize = 4 * 4096;
@@ -38,6 +41,8 @@ struct Queue {
     /// Those who share the next sync.
     waiting: Vec<oneshot::Sender<Result<(), LedgerError>>>,
     syncing: bool,
+    /// Whether the last sync took less than [`QUICK_SYNC`].
+    is_quick: bool,
     /// The system forgets the pages that it failed to write, so a later success proves nothing.
     failure: Option<LedgerError>,
 }
@@ -51,17 +56,52 @@ impl Log {
 
     pub(super) async fn sync(self: &Arc<Self>) -> Result<(), LedgerError> {
         let (sender, synced) = oneshot::channel();
-        let idle = {
+        let is_quick = {
             let mut queue = self.queue.lock();
             queue.waiting.push(sender);
-            !std::mem::replace(&mut queue.syncing, true)
+            queue.is_quick
         };
-        if idle {
+        if is_quick {
+            // Others may be about to ask too.
+            tokio::task::yield_now().await;
+        }
+        self.start(is_quick);
+        let stopped = |_| Error::Io(io::Error::other("its runtime has shut down")).at(&self.ledger);
+        synced.await.map_err(stopped)?
+    }
+
+    /// Sees that those who wait get their sync. One who waits alone for a quick disk makes it on
+    /// their own thread, because waking another and being woken would cost as much again.
+    fn start(self: &Arc<Self>, is_quick: bool) {
+        let is_alone = {
+            let mut queue = self.queue.lock();
+            if queue.waiting.is_empty() || std::mem::replace(&mut queue.syncing, true) {
+                return;
+            }
+            queue.waiting.len() == 1
+        };
+        if !(is_quick && is_alone) || self.sync_once() {
             let syncer = Syncer(Some(self.clone()));
             tokio::task::spawn_blocking(move || syncer.run());
         }
-        let stopped = |_| Error::Io(io::Error::other("its runtime has shut down")).at(&self.ledger);
-        synced.await.map_err(stopped)?
+    }
+
+    /// Syncs for those who wait now, and says whether others have come since.
+    fn sync_once(&self) -> bool {
+        let (waiting, failure) = {
+            let mut queue = self.queue.lock();
+            (std::mem::take(&mut queue.waiting), queue.failure.clone())
+        };
+        let sync = || self.file.sync_data().map_err(|error| Error::Io(error).at(&self.ledger));
+        let (began, result) = (Instant::now(), failure.map_or_else(sync, Err));
+        let goes_on = {
+            let mut queue = self.queue.lock();
+            (queue.failure, queue.is_quick) = (result.clone().err(), began.elapsed() < QUICK_SYNC);
+            queue.syncing = !queue.waiting.is_empty();
+            queue.syncing
+        };
+        waiting.into_iter().for_each(|waiter| _ = waiter.send(result.clone()));
+        goes_on
     }
 
     /// Counts a commit, and now and then starts a checkpoint.
@@ -87,22 +127,7 @@ struct Syncer(Option<Arc<Log>>);
 impl Syncer {
     fn run(mut self) {
         let Some(log) = self.0.take() else { return };
-        loop {
-            let (waiting, failure) = {
-                let mut queue = log.queue.lock();
-                queue.syncing = !queue.waiting.is_empty();
-                (std::mem::take(&mut queue.waiting), queue.failure.clone())
-            };
-            if waiting.is_empty() {
-                return;
-            }
-            let sync = || log.file.sync_data().map_err(|error| Error::Io(error).at(&log.ledger));
-            let result = failure.map_or_else(sync, Err);
-            if let Err(failure) = &result {
-                log.queue.lock().failure = Some(failure.clone());
-            }
-            waiting.into_iter().for_each(|waiter| _ = waiter.send(result.clone()));
-        }
+        while log.sync_once() {}
     }
 }
 

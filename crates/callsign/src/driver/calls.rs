@@ -3,6 +3,8 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 
@@ -10,6 +12,7 @@ use super::Driver;
 use super::attempt::Setting;
 use super::thread::Thread;
 use crate::RunError;
+use crate::machine::Machine;
 
 impl Thread {
     /// Runs calls until each of the turn's has ended or must wait. One that is answered while its
@@ -48,35 +51,37 @@ impl Thread {
         let driver = &self.driver;
         let (mut tasks, mut taken, mut unavailable) =
             (JoinSet::new(), vec![false; turn.len()], None);
+        // On one thread, a task gains nothing for a call that never has to wait.
+        let is_alone = Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread;
         loop {
             let mut changed = pin!(driver.changed.notified());
             changed.as_mut().enable();
+            let is_due = |machine: &Machine, place: usize| {
+                !taken[place - turn.start] && machine.can_run(place, driver.only)
+            };
             let runnable: Vec<usize> = match driver.journal.read().await {
-                Ok(machine) => turn
-                    .clone()
-                    .filter(|place| {
-                        !taken[place - turn.start] && machine.can_run(*place, driver.only)
-                    })
-                    .collect(),
+                Ok(machine) => turn.clone().filter(|&place| is_due(&machine, place)).collect(),
                 Err(error) => {
                     driver.fail(error.into());
                     Vec::new()
                 }
             };
+            // A call whose tool is unavailable stays taken.
+            let mut note = |(place, cause): (usize, Option<String>), is_under_way: bool| {
+                taken[place - turn.start] = is_under_way || cause.is_some();
+                unavailable = cause.or(unavailable.take());
+            };
             for place in runnable {
+                tokio::task::coop::consume_budget().await;
                 let Some(slot) = driver.slot().await else { break };
-                let setting = setting.clone();
-                taken[place - turn.start] = true;
-                tasks.spawn(Box::pin(async move {
-                    let attempted = setting.attempt(place, slot).await;
-                    (
-                        place,
-                        attempted.unwrap_or_else(|error| {
-                            setting.driver.fail(error);
-                            None
-                        }),
-                    )
-                }));
+                let mut attempt = Box::pin(setting.clone().attempt_or_halt(place, slot));
+                match is_alone.then(|| attempt.as_mut().now_or_never()).flatten() {
+                    Some(done) => note(done, false),
+                    None => {
+                        note((place, None), true);
+                        tasks.spawn(attempt);
+                    }
+                }
             }
             // Every task is joined, even after a halt: dropping one would cut its tool short.
             let mut joined = tokio::select! {
@@ -89,13 +94,24 @@ impl Thread {
             };
             while let Some(done) = joined {
                 match done {
-                    Ok((place, None)) => taken[place - turn.start] = false,
-                    Ok((_, cause)) => unavailable = cause,
+                    Ok(done) => note(done, false),
                     Err(_) => driver.fail(RunError::Interrupted),
                 }
                 joined = tasks.try_join_next();
             }
         }
+    }
+}
+
+impl Setting {
+    /// Gives the place, and the cause if the call's tool is unavailable.
+    async fn attempt_or_halt(
+        self: Arc<Self>,
+        place: usize,
+        slot: OwnedSemaphorePermit,
+    ) -> (usize, Option<String>) {
+        let attempted = self.attempt(place, slot).await;
+        (place, attempted.map_err(|error| self.driver.fail(error)).unwrap_or_default())
     }
 }
 
