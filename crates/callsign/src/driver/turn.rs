@@ -10,7 +10,7 @@ use super::events::Deltas;
 use super::thread::Thread;
 use crate::agent::team::{Chair, Floor};
 use crate::agent::{Brain, Speaker};
-use crate::machine::{Event, ModelCall, NewCall, transcript};
+use crate::machine::{Ending, Event, ModelCall, NewCall, transcript};
 use crate::model::{
     Message, Model, ModelError, ModelErrorKind, ModelRequest, ModelResponse, Part, TextSink,
     ToolCall, message,
@@ -58,17 +58,26 @@ impl Thread {
             Err(NoTurn::Failed(kind, message)) => return self.fail(kind, message).await,
             Err(NoTurn::Driver(error)) => return Err(error),
         };
+        // An answer that needs no checking and no remembering ends the thread in the same append.
+        let is_last = agent.0.output.is_none()
+            && agent.0.memory.is_none()
+            && message::calls_of(&parts).next().is_none();
         let (mut places, mut step) = (0..0, 0);
         let taken = driver.journal.commit(|machine, now| {
             let calls = new_calls(&parts, &catalog, now);
             (places, step) =
                 (machine.calls.len()..machine.calls.len() + calls.len(), machine.model_steps.len());
-            Ok::<_, RunError>(vec![Event::TurnTaken {
+            let mut events = vec![Event::TurnTaken {
                 thread: self.id,
                 parts: parts.clone(),
                 calls,
                 model: model.clone(),
-            }])
+            }];
+            if is_last && !driver.is_halted(machine) {
+                let answer = Some((*message::text_of(&parts)).into());
+                events.extend(machine.end(self.id, Ending::answer(answer)));
+            }
+            Ok::<_, RunError>(events)
         });
         taken.await?;
         self.catalog = Some(catalog);
