@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod arguments_fuzz;
 mod behaviour;
 mod cancelling;
 mod context;
