@@ -87,7 +87,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// For Callsign's own crates and macros. Nothing here is part of the API.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::memory::EVALUATION;
+
     pub use serde;
 
     pub use crate::ledger::in_memory::InMemory;
@@ -100,7 +100,9 @@ pub mod internal {
         Effects, Ending, Entry, Event, Machine, ModelCall, NewCall, RunStart, Session, Step,
         ThreadId,
     };
+    pub use crate::memory::EVALUATION;
     pub use crate::text::error_chain;
+    pub use crate::tool::connect::{CONNECT_PREFIX, CredentialNeeded};
 }
 
 /// Runs the examples in the manual.

@@ -19,6 +19,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use callsign::internal::CredentialNeeded;
 use callsign::{AnyTool, BoxError, Context, Principal, Toolset};
 use parking_lot::Mutex;
 
@@ -167,9 +168,15 @@ impl List {
 
 impl Toolset for McpServer {
     async fn tools(&self, context: &Context) -> Result<Vec<AnyTool>, BoxError> {
-        self.list(context, LIST_AGE)
-            .await
-            .map_err(|fault| context.scrub(&self.upstream.unavailable(&fault)).into())
+        self.list(context, LIST_AGE).await.map_err(|fault| {
+            let message = context.scrub(&self.upstream.unavailable(&fault));
+            match (fault, self.upstream.settings.credential.clone()) {
+                (Fault::Unauthorized, Some(audience)) => {
+                    CredentialNeeded { audience, message }.into()
+                }
+                _ => message.into(),
+            }
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use callsign::internal::CONNECT_PREFIX;
 use callsign::model::ToolCall;
 use callsign::{
     CallRecord, CallState, Context, FailureKind, Run, RunError, RunEvent, RunId, RunStream,
@@ -12,7 +13,8 @@ use futures_util::future::join_all;
 
 use super::job::Job;
 use super::{Shared, waiting};
-use crate::client::{Listener, Relay};
+use crate::McpServer;
+use crate::client::{Listener, Observer, Relay};
 use crate::protocol::method;
 use crate::rpc::{Object, Outcome, RpcError};
 
@@ -139,6 +141,15 @@ impl Flight {
             // The gateway that took it may have told its client, so here a like call is a new one.
             state.is_delivered |= self.is_adopted && call.state() != CallState::Unknown;
         });
+        if let Some(audience) = call.tool().strip_prefix(CONNECT_PREFIX) {
+            let needs_it = |server: &&McpServer| {
+                server.upstream.settings.credential.as_deref() == Some(audience)
+            };
+            for server in self.shared.servers.iter().filter(needs_it) {
+                let user = Some(call.principal());
+                self.shared.announce(server.name(), user, method::TOOLS_CHANGED, &Object::new());
+            }
+        }
         match (call.error().map(callsign::Failure::kind), call.output()) {
             (Some(FailureKind::UnknownTool), Some(output)) => {
                 Err(RpcError::invalid_params(output.text()))

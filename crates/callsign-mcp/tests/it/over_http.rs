@@ -1,7 +1,9 @@
 use std::time::Duration;
 
+use callsign::model::ScriptedModel;
 use callsign::{
-    Answer, CallState, Cancellation, Context, Json, Principal, Timestamp, Tool, Toolset,
+    Agent, Answer, CallState, Cancellation, Context, Json, Principal, Runtime, Timestamp, Tool,
+    Toolset,
 };
 use callsign_mcp::{McpServer, ServerConfig};
 use serde_json::json;
@@ -110,6 +112,32 @@ async fn a_refused_token_makes_the_call_wait_for_the_servers_own_credential() {
     let run =
         runtime.resume(record.run_id()).context(ada().with_secret("crm", "fresh")).await.unwrap();
     assert_eq!(run.calls()[0].state(), CallState::Completed);
+}
+
+#[tokio::test]
+async fn an_agent_can_ask_for_the_credential_without_which_a_server_lists_nothing() {
+    let upstream = Scripted::start().await;
+    let (_, server) = runtime_for(ServerConfig::url(&upstream.url).with_credential("crm"));
+    let model = ScriptedModel::new()
+        .then_call("1", "connect_crm", "{}")
+        .then_call("2", "write", "{}")
+        .then_say("Done.");
+    let agent = Agent::builder("a", model.clone()).toolset(server).only_tools(["up.write"]);
+    let runtime = Runtime::builder("test").agent(agent.build().unwrap()).build().unwrap();
+    let with = |token| ada().with_secret("crm", token);
+
+    let run = runtime.run("a", "Write").context(with("lapsed")).await.unwrap();
+    let run = runtime.resume(run.id()).context(with("lapsed")).await.unwrap();
+    assert_eq!(run.calls()[0].waiting().unwrap().audience(), Some("crm"));
+    let run = runtime.resume(run.id()).context(with("fresh")).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(run.calls().iter().map(|call| call.state())),
+        [CallState::Completed; 2]
+    );
+    let requests = model.requests();
+    let offered =
+        requests.iter().map(|seen| Vec::from_iter(seen.tools().iter().map(|it| it.name())));
+    assert_eq!(Vec::from_iter(offered), [["connect_crm"], ["write"], ["write"]]);
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use wildmatch::WildMatch;
 
 use super::DynToolset;
+use super::connect::{self, CredentialNeeded};
 use crate::middleware::DynMiddleware;
 use crate::model::OfferedTool;
 use crate::text::{error_chain, head};
@@ -98,6 +99,8 @@ impl Toolbox {
                     let cause = context.scrub(&error_chain(&*error));
                     tracing::warn!(target: "callsign", cause, "some tools are unavailable");
                     unavailable = Some(cause);
+                    let needed = error.downcast_ref::<CredentialNeeded>();
+                    tools.extend(needed.map(|needed| connect::asking(&needed.audience)));
                 }
             }
         }
@@ -169,7 +172,8 @@ impl Catalog {
     }
 
     pub(crate) fn get(&self, qualified: &str) -> Option<&AnyTool> {
-        self.by_qualified.get(qualified).map(|&place| &self.tools[place])
+        let listed = self.by_qualified.get(qualified).map(|&place| &self.tools[place]);
+        listed.or_else(|| connect::connected(qualified))
     }
 
     /// Tells a model that there is no such tool, and which names are nearest.

@@ -2,6 +2,7 @@
 
 mod call;
 pub(crate) mod catalog;
+pub(crate) mod connect;
 mod definition;
 mod error;
 mod function;
