@@ -38,6 +38,13 @@ def sync_microseconds(directory: str) -> float:
     return statistics.median(times) * 1e6
 
 
+def evict(binary: Path) -> None:
+    """Has the binary read from disk. As the linker leaves it, unused pages count as resident."""
+    with binary.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def held_calls(callsign: list[str], upstream: list[str]) -> None:
     """The idle memory, and how long after `callsign approve` has exited a held call is answered."""
     command = [*callsign, "wrap", "--no-notify", "--ask", "write", "--", *upstream]
@@ -67,6 +74,7 @@ def held_calls(callsign: list[str], upstream: list[str]) -> None:
 
 def measure(binary: Path, peers: Path, cache: Path) -> None:
     script = str(peers / "gateway.py")
+    evict(binary)
     with tempfile.TemporaryDirectory() as directory:
         callsign = [str(binary), "--store", f"sqlite://{directory}/ledger.db"]
         commands = {
