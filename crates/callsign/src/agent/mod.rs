@@ -47,16 +47,18 @@ pub(crate) enum Brain {
     Team(team::Chair),
 }
 
-/// A model, with its name ready to be shared by each record of it.
+/// A model, with its name and labels ready to be shared by each record of it.
 #[derive(Debug, Clone)]
 pub(crate) struct Speaker {
     pub(crate) model: AnyModel,
     pub(crate) name: Arc<str>,
+    pub(crate) labels: Box<crate::telemetry::ModelLabels>,
 }
 
 impl Speaker {
     pub(crate) fn new(model: impl Model) -> Self {
-        Self { name: model.name().into(), model: AnyModel::new(model) }
+        let labels = Box::new(crate::telemetry::ModelLabels::of(&model));
+        Self { name: model.name().into(), labels, model: AnyModel::new(model) }
     }
 }
 

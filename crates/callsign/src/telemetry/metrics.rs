@@ -22,6 +22,20 @@ pub(crate) struct Metrics {
     tokens: Histogram<u64>,
 }
 
+/// The attributes of a model's metrics, made once.
+#[derive(Debug, Clone)]
+pub(crate) struct ModelLabels([KeyValue; 3]);
+
+impl ModelLabels {
+    pub(crate) fn of(model: &impl Model) -> Self {
+        Self([
+            KeyValue::new(names::OPERATION, names::CHAT),
+            KeyValue::new(names::PROVIDER, Arc::<str>::from(model.provider())),
+            KeyValue::new(names::REQUEST_MODEL, Arc::<str>::from(model.name())),
+        ])
+    }
+}
+
 fn powers(first: f64, factor: f64) -> Vec<f64> {
     (0..14).map(|power| first * factor.powi(power)).collect()
 }
@@ -101,24 +115,16 @@ impl Metrics {
         answer: &Result<ModelResponse, ModelError>,
         took: Duration,
     ) {
-        let mut attributes = [
-            KeyValue::new(names::OPERATION, names::CHAT),
-            KeyValue::new(names::PROVIDER, speaker.model.provider().to_owned()),
-            KeyValue::new(names::REQUEST_MODEL, speaker.name.clone()),
-            KeyValue::new(names::TOKEN_TYPE, "input"),
-        ];
-        record(
-            &self.model,
-            took,
-            &attributes[..3],
-            answer.as_ref().err().map(|error| error.kind().as_str()),
-        );
-        if let Some(usage) =
-            answer.as_ref().ok().map(ModelResponse::usage).filter(|usage| usage.total_tokens() > 0)
-        {
-            self.tokens.record(usage.input_tokens(), &attributes);
-            attributes[3].value = "output".into();
-            self.tokens.record(usage.output_tokens(), &attributes);
+        let ModelLabels(labels) = &speaker.labels;
+        record(&self.model, took, labels, answer.as_ref().err().map(|error| error.kind().as_str()));
+        let usage = answer.as_ref().ok().map(ModelResponse::usage);
+        let Some(usage) = usage.filter(|usage| usage.total_tokens() > 0) else { return };
+        for (kind, count) in [("input", usage.input_tokens()), ("output", usage.output_tokens())] {
+            let [operation, provider, model] = labels.clone();
+            self.tokens.record(
+                count,
+                &[operation, provider, model, KeyValue::new(names::TOKEN_TYPE, kind)],
+            );
         }
     }
 

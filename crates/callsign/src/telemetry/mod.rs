@@ -13,9 +13,10 @@ mod span;
 mod trace_parent;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use self::details::{AgentDetails, RequestDetails, ToolCallDetails, UserDetails};
-pub(crate) use self::metrics::Metrics;
+pub(crate) use self::metrics::{Metrics, ModelLabels};
 pub(crate) use self::runs::error_type;
 pub use self::scope::{Entered, ToolScope, ToolScopeBuilder};
 #[doc(hidden)]
@@ -37,6 +38,8 @@ struct Options {
     mask: Mask,
     tracer: Option<Arc<opentelemetry::global::BoxedTracer>>,
     meter: Option<opentelemetry::metrics::Meter>,
+    /// Whether nothing listened to the last agent's span.
+    unheard: Arc<AtomicBool>,
 }
 
 impl Telemetry {

@@ -1,5 +1,7 @@
 //! The spans of a run: agents, models, memories and calls.
 
+use std::sync::atomic::Ordering;
+
 use opentelemetry::{Array, StringValue, Value};
 
 use super::attributes::Attributes;
@@ -38,7 +40,7 @@ impl Tracer {
         if self.is_off() {
             return None;
         }
-        let (name, attributes) = match agent {
+        let describe = || match agent {
             Some(agent) => {
                 let is_team = matches!(agent.0.brain, Brain::Team(_));
                 let operation = if is_team { names::INVOKE_WORKFLOW } else { names::INVOKE_AGENT };
@@ -52,8 +54,16 @@ impl Tracer {
         let settings = SpanSettings::under(context.trace_parent());
         let settings =
             links.iter().fold(settings, |settings, &link| settings.with_link(link.clone()));
-        self.start_with(settings, (name, attributes))
-            .inspect(|span| span.set(names::RUN_ID, run.to_string()))
+        // While nothing listens, the span is described only once it turns out that something does.
+        let unheard = &self.telemetry.0.unheard;
+        let span = match unheard.load(Ordering::Relaxed) {
+            true => self
+                .start_with(settings, (names::INVOKE_AGENT, Vec::new()))
+                .inspect(|span| span.describe(describe())),
+            false => self.start_with(settings, describe()),
+        };
+        unheard.store(span.is_none(), Ordering::Relaxed);
+        span.inspect(|span| span.set(names::RUN_ID, run.to_string()))
     }
 
     pub(crate) fn model(&self, speaker: &Speaker, context: &Context) -> Option<Span> {
@@ -195,5 +205,31 @@ impl Span {
         for (key, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
             self.set(key, i64::try_from(count).unwrap_or(i64::MAX));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use opentelemetry::trace::TracerProvider;
+    use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider};
+
+    use super::*;
+    use crate::model::ScriptedModel;
+    use crate::telemetry::Telemetry;
+
+    #[test]
+    fn the_first_span_after_nothing_listened_is_described_like_any_other() {
+        let exporter = InMemorySpanExporter::default();
+        let provider = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build();
+        let tracer = opentelemetry::global::BoxedTracer::new(Box::new(provider.tracer("test")));
+        let telemetry = Telemetry::new().edit(|options| options.tracer = Some(tracer.into()));
+        telemetry.0.unheard.store(true, Ordering::Relaxed);
+        let agent = Agent::builder("a", ScriptedModel::new()).build().unwrap();
+        let run = RunId::mint(crate::Timestamp::now());
+        for _ in 0..2 {
+            Tracer::new(&telemetry).agent(Some(&agent), run, &Context::new(), &[]);
+        }
+        let [first, second] = &exporter.get_finished_spans().unwrap()[..] else { panic!() };
+        assert_eq!((&*first.name, &first.attributes), ("invoke_agent a", &second.attributes));
     }
 }

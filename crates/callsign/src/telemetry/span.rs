@@ -1,5 +1,6 @@
 //! Spans, over the OpenTelemetry API.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
@@ -125,7 +126,7 @@ impl Tracer {
     pub(super) fn start_with(
         &self,
         settings: SpanSettings,
-        (name, attributes): (String, Vec<KeyValue>),
+        (name, attributes): (impl Into<Cow<'static, str>>, Vec<KeyValue>),
     ) -> Option<Span> {
         use opentelemetry::trace::{Span as _, SpanKind as Kind};
 
@@ -173,6 +174,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub(super) fn describe(&self, (name, attributes): (String, Vec<KeyValue>)) {
+        self.context.span().update_name(name);
+        self.context.span().set_attributes(attributes);
+    }
     /// The span, as the parent of others.
     pub fn trace_parent(&self) -> &TraceParent {
         &self.place
