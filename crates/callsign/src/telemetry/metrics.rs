@@ -115,7 +115,7 @@ impl Metrics {
         answer: &Result<ModelResponse, ModelError>,
         took: Duration,
     ) {
-        let ModelLabels(labels) = &speaker.labels;
+        let labels = &speaker.labels.0;
         record(&self.model, took, labels, answer.as_ref().err().map(|error| error.kind().as_str()));
         let usage = answer.as_ref().ok().map(ModelResponse::usage);
         let Some(usage) = usage.filter(|usage| usage.total_tokens() > 0) else { return };
