@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rusqlite::types::{FromSql, ToSqlOutput};
+use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params_from_iter};
 
 use super::error::Result;
@@ -72,14 +72,14 @@ pub(super) fn entry(connection: &Connection, table: &str, key: &str) -> Result<O
 }
 
 pub(super) fn records(connection: &Connection, select: &Select) -> Result<Vec<String>> {
-    column(connection, &select.sql, params_from_iter(&select.params))
+    column(connection, &select.sql, bound(&select.params))
 }
 
-impl ToSql for Param {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        match self {
-            Self::Int(number) => number.to_sql(),
-            Self::Id(id) => id.to_sql(),
-        }
-    }
+/// `ToSql` is not implemented here, because its method differs between the versions of rusqlite
+/// that this crate accepts.
+pub(super) fn bound(params: &[Param]) -> impl Params {
+    params_from_iter(params.iter().map(|param| match param {
+        Param::Int(number) => number as &dyn ToSql,
+        Param::Id(id) => id,
+    }))
 }
