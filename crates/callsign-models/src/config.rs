@@ -192,6 +192,11 @@ impl ModelConfig {
         self
     }
 
+    /// The provider's name for the model.
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+
     /// The environment variable that was named for the key, if one was.
     pub fn api_key_env(&self) -> Option<&str> {
         self.api_key_env.as_deref()

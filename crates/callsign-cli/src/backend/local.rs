@@ -48,8 +48,10 @@ impl<'a> Local<'a> {
             let runtime = wiring.runtime()?;
             let listing = runtime.context_for(context.clone());
             tokio::select! {
-            () = wiring.warn_of_unmatched_patterns(&listing) => {}
-            () = context.cancellation().cancelled() => return Err(Error::failed("cancelled before the start")),
+                () = wiring.warn_of_unmatched_patterns(&listing) => {}
+                () = context.cancellation().cancelled() => {
+                    return Err(Error::failed("cancelled before the start"));
+                }
             }
             Ok::<_, Error>((wiring, runtime))
         };
@@ -64,21 +66,6 @@ impl<'a> Local<'a> {
         }
         let hint = if Path::new(run.owner()).is_file() { ": name it with --config" } else { "" };
         Err(Error::failed(format!("{}{hint}", RunError::OtherOwner(run.owner().to_owned()))))
-    }
-
-    /// Without its model's key a resumed run would have its effects, and then fail for good.
-    fn check_key(&self, run: &RunRecord) -> Result<()> {
-        let config = &self.app.config;
-        let asks_here = run.is_resumable() && self.model.is_none() && config.temporal.is_none();
-        let agent = run.agent().and_then(|agent| config.agents.get(agent));
-        let agent = agent.filter(|agent| asks_here && agent.fallbacks.is_empty());
-        let variable = agent.and_then(|agent| config.models.get(&agent.model)?.api_key_env());
-        match variable.filter(|name| system::variable(name).is_none()) {
-            Some(name) => Err(Error::usage(format!(
-                "the run's model needs its key: set {name}, and resume again"
-            ))),
-            None => Ok(()),
-        }
     }
 
     /// The agent that was asked for, or else that of the run to continue, or else the only one.
@@ -180,9 +167,7 @@ impl Backend for Local<'_> {
         let context = match order {
             Order::Start { .. } => with_os_user(context),
             Order::Resume(run) => {
-                let run = self.own_run(run).await?;
-                self.check_key(&run)?;
-                context.with_principal(run.principal().clone())
+                context.with_principal(self.own_run(run).await?.principal().clone())
             }
         };
         let (wiring, runtime) = self.driver(&context).await?;
@@ -201,9 +186,13 @@ impl Backend for Local<'_> {
                 wiring.collect_tasks(runtime, &context).await;
                 match temporal {
                     Some(temporal) => temporal.resume(run, context).await?,
-                    None => relay(runtime.resume(run).context(context).stream(), watch)
-                        .await
-                        .map_err(not_resumed)?,
+                    None => {
+                        if self.model.is_none() {
+                            wiring.check_keys(run).await?;
+                        }
+                        let resumed = runtime.resume(run).context(context).stream();
+                        relay(resumed, watch).await.map_err(not_resumed)?
+                    }
                 }
             }
         };

@@ -1,6 +1,7 @@
 //! Makes the config's models, servers and agents, and a runtime of them. Nothing is reached yet.
 
 mod agents;
+mod keys;
 mod patterns;
 
 use std::collections::BTreeMap;

@@ -237,6 +237,28 @@ fn a_run_is_not_resumed_without_its_models_key() {
 }
 
 #[test]
+fn a_key_is_needed_for_each_agent_under_way_unless_its_fallback_has_one() {
+    for (fallbacks, status) in [("[]", 2), ("['keyed']", 2), ("['main']", 0)] {
+        let mock = Mock::start();
+        let config = mock.config();
+        let address = config.lines().find(|line| line.starts_with("base_url")).unwrap();
+        let project = Project::new(&format!(
+            "{config}[models.keyed]\napi = 'openai-chat'\nmodel = 'mock'\napi_key_env = 'KEY'\n{address}\n\
+             [agents.clerk]\nmodel = 'keyed'\nfallbacks = {fallbacks}\ntools = ['*']\n\
+             [agents.lead]\nmodel = 'main'\nagents = ['clerk']\n\
+             [teams.desk]\nkind = 'round-robin'\nmembers = ['lead']\nstop_after = 1\n{ASK}"
+        ));
+        mock.call(&[("s", "clerk", r#"{"input":"Write"}"#)]).call(&[("w", "write", "{}")]);
+        let mut start = project.command(&["run", "Go", "--agent", "desk", "--json"]);
+        let run = crate::support::Ran::of(start.env("KEY", "a-long-key")).exits(3).object();
+        project.run(&["approve", text(&run, "/waiting/0/id")]).exits(0);
+
+        project.run(&["resume", text(&run, "/run_id")]).exits(status);
+        assert_eq!(mock.tool_calls().len(), usize::from(status == 0), "{fallbacks}");
+    }
+}
+
+#[test]
 fn an_approval_sent_again_revives_no_grant() {
     let mock = Mock::start();
     let project = Project::new(&(mock.config() + ASK));
