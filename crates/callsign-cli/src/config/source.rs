@@ -21,6 +21,14 @@ struct Place {
     /// As a person would write it: `rules[2].when`.
     label: String,
     spans: [Range<usize>; 2],
+    holds: Holds,
+}
+
+#[derive(Clone, Copy)]
+enum Holds {
+    Text,
+    Items,
+    Other,
 }
 
 impl Source {
@@ -82,18 +90,12 @@ impl Source {
 
     /// A table that takes any key would swallow these two, and every call be allowed or shown whole.
     pub(super) fn refuse_swallowed_keys(&self) -> Result<()> {
-        let places = self.places();
-        let swallowed = places.iter().find(|place| {
-            let value = self.text.get(place.spans[1].clone()).unwrap_or_default();
-            match place.key.split_last() {
-                Some((name, [_, ..])) if name == "default_action" => value.starts_with(['"', '\'']),
-                Some((name, [_, ..])) if name == "mask" => {
-                    let is_its_item = |other: &Place| other.label == format!("{}[1]", place.label);
-                    places.iter().any(is_its_item)
-                }
+        let swallowed =
+            self.places().into_iter().find(|place| match (&place.key[..], place.holds) {
+                ([_, .., name], Holds::Text) => name == "default_action",
+                ([_, .., name], Holds::Items) => name == "mask",
                 _ => false,
-            }
-        });
+            });
         swallowed.map_or(Ok(()), |place| {
             Err(self.error(place.spans[0].start, Some(&place.label), "goes above the first table"))
         })
@@ -140,7 +142,12 @@ impl Source {
 
     /// Every place, each before those inside it.
     fn places(&self) -> Vec<Place> {
-        let root = Place { key: Vec::new(), label: String::new(), spans: [0..0, 0..0] };
+        let root = Place {
+            key: Vec::new(),
+            label: String::new(),
+            spans: [0..0, 0..0],
+            holds: Holds::Other,
+        };
         let mut places = Vec::new();
         root.explore(
             &DeValue::Table(DeTable::parse_recoverable(&self.text).0.into_inner()),
@@ -163,8 +170,13 @@ impl Place {
             },
         );
         for (name, label, span, value) in fields.chain(items) {
-            let place =
-                Self { key: [&self.key[..], &[name]].concat(), label, spans: [span, value.span()] };
+            let holds = match value.get_ref() {
+                DeValue::String(_) => Holds::Text,
+                DeValue::Array(items) if !items.is_empty() => Holds::Items,
+                _ => Holds::Other,
+            };
+            let key = [&self.key[..], &[name]].concat();
+            let place = Self { key, label, spans: [span, value.span()], holds };
             let index = places.len();
             place.explore(value.get_ref(), places);
             places.insert(index, place);
