@@ -9,6 +9,11 @@ use super::Access;
 use crate::auth::Role;
 use crate::error::ApiError;
 
+/// All that a call has waited for, oldest first.
+fn waits(call: &CallRecord) -> impl DoubleEndedIterator<Item = &Waiting> {
+    call.answers().filter_map(Answered::wait).chain(call.waiting())
+}
+
 impl Access {
     /// Whether the identity may approve or deny this wait of the call.
     pub(crate) fn may_decide(&self, call: &CallRecord, wait: &Waiting) -> bool {
@@ -28,17 +33,20 @@ impl Access {
         call: &CallRecord,
         wait: Option<WaitId>,
     ) -> Result<WaitId, ApiError> {
-        let mut waits = call.answers().filter_map(Answered::wait).chain(call.waiting());
-        let asked = waits.rfind(|asked| wait.is_none_or(|wait| wait == asked.id()));
+        let asked = waits(call).rfind(|asked| wait.is_none_or(|wait| wait == asked.id()));
         let asked = asked.ok_or_else(|| {
             let wrong = wait.filter(|_| call.waiting().is_some());
             wrong.map_or(AnswerError::NotWaiting(call.state()), AnswerError::UnknownWait)
         })?;
-        if !self.may_decide(call, asked) {
-            self.identity.require(Role::Approver)?;
-            return Err(AnswerError::NotAllowed(asked.approvers().users().to_vec()).into());
+        self.require_decider(call, asked).map(|()| asked.id())
+    }
+
+    fn require_decider(&self, call: &CallRecord, wait: &Waiting) -> Result<(), ApiError> {
+        if self.may_decide(call, wait) {
+            return Ok(());
         }
-        Ok(asked.id())
+        self.identity.require(Role::Approver)?;
+        Err(AnswerError::NotAllowed(wait.approvers().users().to_vec()).into())
     }
 
     /// Records an approval or a denial, as the identity's.
@@ -89,9 +97,8 @@ impl Access {
         let call = self.call(like).await?;
         self.identity.require(Role::Approver)?;
         // A grant that approves nothing must not replace one that does.
-        let mut waits = call.answers().filter_map(Answered::wait).chain(call.waiting());
-        if let Some(asked) = waits.rfind(|asked| asked.kind() == WaitKind::Approval) {
-            self.wait_to_decide(&call, Some(asked.id()))?;
+        if let Some(asked) = waits(&call).rfind(|asked| asked.kind() == WaitKind::Approval) {
+            self.require_decider(&call, asked)?;
         }
         Ok(self.app.ledger().grant(&call, lasting, Some(&self.identity.user)).await?)
     }
