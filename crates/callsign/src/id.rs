@@ -22,11 +22,13 @@ fn mint(now: Timestamp) -> u128 {
     u128::from(next(last)) << RANDOM_BITS | rand::random::<u128>() >> (128 - RANDOM_BITS)
 }
 
-fn encode(bits: u128, digits: usize) -> String {
-    (0..digits)
-        .rev()
-        .map(|place| char::from(ALPHABET[(bits >> (5 * place)) as usize & 31]))
-        .collect()
+/// The prefix, and then the last `digits` digits.
+fn encode(prefix: &str, bits: u128, digits: usize) -> String {
+    let mut text = String::with_capacity(prefix.len() + digits);
+    text += prefix;
+    let digit = |place| char::from(ALPHABET[(bits >> (5 * place)) as usize & 31]);
+    text.extend((0..digits).rev().map(digit));
+    text
 }
 
 fn decode(text: &str) -> Option<u128> {
@@ -58,7 +60,7 @@ macro_rules! id {
 
             /// The last eight characters, which are random: enough to tell ids apart on a screen.
             pub fn short(&self) -> String {
-                encode(self.0, SHORT_DIGITS)
+                encode("", self.0, SHORT_DIGITS)
             }
 
             #[doc(hidden)]
@@ -74,7 +76,7 @@ macro_rules! id {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, concat!($prefix, "{}"), encode(self.0, DIGITS))
+                f.write_str(&encode($prefix, self.0, DIGITS))
             }
         }
 

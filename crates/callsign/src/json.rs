@@ -86,32 +86,60 @@ fn strings(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut bytes = text.bytes().enumerate();
     std::iter::from_fn(move || {
         let (start, _) = bytes.find(|&(_, byte)| byte == b'"')?;
-        loop {
-            match bytes.next()? {
-                (end, b'"') => return Some(start..end + 1),
-                (_, b'\\') => _ = bytes.next(),
-                _ => {}
-            }
-        }
+        Some(start..end_of_string(&mut bytes)?)
     })
+}
+
+/// Reads to the end of the string literal that has just opened, and gives the place after it.
+fn end_of_string(bytes: &mut impl Iterator<Item = (usize, u8)>) -> Option<usize> {
+    loop {
+        match bytes.next()? {
+            (place, b'"') => return Some(place + 1),
+            (_, b'\\') => _ = bytes.next(),
+            _ => {}
+        }
+    }
 }
 
 /// Removes the white space between the tokens of valid JSON text.
 fn compact(text: &str) -> Cow<'_, str> {
-    let pieces = || {
-        let mut from = 0;
-        strings(text).chain(std::iter::once(text.len()..text.len())).map(move |literal| {
-            let between = &text[from..literal.start];
-            from = literal.end;
-            (between, &text[literal])
-        })
-    };
-    if pieces().all(|(between, _)| !between.bytes().any(|byte| byte.is_ascii_whitespace())) {
-        return Cow::Borrowed(text);
+    let (mut compact, mut copied) = (String::new(), 0);
+    let mut bytes = text.bytes().enumerate();
+    while let Some((place, byte)) = bytes.next() {
+        if byte == b'"' {
+            end_of_string(&mut bytes);
+        } else if byte.is_ascii_whitespace() {
+            compact.reserve(text.len() - copied);
+            compact += &text[copied..place];
+            copied = place + 1;
+        }
     }
-    pieces()
-        .flat_map(|(between, literal)| between.split_ascii_whitespace().chain([literal]))
-        .collect()
+    if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(compact + &text[copied..]) }
+}
+
+/// Adds a string literal to JSON text.
+fn push_quoted(json: &mut String, text: &str) {
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        *json += &Value::from(text).to_string();
+    } else {
+        json.extend(["\"", text, "\""]);
+    }
+}
+
+/// Makes an object of entries whose keys are distinct, without reading their values again.
+pub fn json_object<'a>(entries: impl Iterator<Item = (&'a str, &'a Json)> + Clone) -> Json {
+    let bytes: usize = entries.clone().map(|(key, value)| key.len() + value.0.len() + 4).sum();
+    let mut json = String::with_capacity(bytes + 2);
+    json.push('{');
+    for (place, (key, value)) in entries.enumerate() {
+        if place > 0 {
+            json.push(',');
+        }
+        push_quoted(&mut json, key);
+        json.extend([":", &value.0]);
+    }
+    json.push('}');
+    Json(json.into())
 }
 
 impl FromStr for Json {
@@ -132,7 +160,7 @@ impl From<Value> for Json {
 impl<T: Into<Json>> From<Vec<T>> for Json {
     fn from(items: Vec<T>) -> Self {
         let items: Vec<Arc<str>> = items.into_iter().map(|item| item.into().0).collect();
-        Self(format!("[{}]", items.join(",")).into())
+        Self(["[", &items.join(","), "]"].concat().into())
     }
 }
 
@@ -152,7 +180,21 @@ macro_rules! from_scalar {
     )*};
 }
 
-from_scalar!(&str, String, bool, i32, i64, u32, u64, usize, f32, f64);
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        let mut json = String::with_capacity(text.len() + 2);
+        push_quoted(&mut json, text);
+        Self(json.into())
+    }
+}
+
+impl From<String> for Json {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+from_scalar!(bool, i32, i64, u32, u64, usize, f32, f64);
 
 /// Compares by meaning, so the order of keys does not count.
 impl PartialEq<Value> for Json {
@@ -200,6 +242,16 @@ mod tests {
     fn white_space_goes_only_between_tokens() {
         let json: Json = " {\"a b\" : [ 1.10 ,\r\n\"\\\" \\\\\" ] } ".parse().unwrap();
         assert_eq!(json.as_str(), r#"{"a b":[1.10,"\" \\"]}"#);
+    }
+
+    #[test]
+    fn text_is_quoted_as_serde_json_does_it() {
+        for text in (0..=0x80).map(|byte| format!("a{}é", char::from(byte))) {
+            assert_eq!(Json::from(&*text), Json::of(&text).unwrap());
+            let object =
+                json_object([(&*text, &Json::from(1)), ("b", &Json::from(""))].into_iter());
+            assert_eq!(object, serde_json::json!({text: 1, "b": ""}));
+        }
     }
 
     #[test]

@@ -68,9 +68,7 @@ impl IntoIterator for Metadata {
 
 impl From<Metadata> for Json {
     fn from(metadata: Metadata) -> Self {
-        let entries =
-            metadata.into_iter().map(|(key, value)| format!("{}:{value}", Json::from(key)));
-        Json::from_valid(&format!("{{{}}}", entries.collect::<Vec<_>>().join(",")))
+        crate::json::json_object(metadata.0.iter().map(|(key, value)| (key.as_str(), value)))
     }
 }
 

@@ -181,7 +181,8 @@ impl Shared {
         job: Arc<Job>,
         work: impl Future<Output = Outcome> + Send + 'static,
     ) {
-        let shared = self.clone();
+        // Spawning copies a future several times, and this one is large.
+        let (shared, work) = (self.clone(), Box::pin(work));
         self.tasks.spawn(async move {
             let mut changes = job.state.subscribe();
             let minding = async {

@@ -1,6 +1,6 @@
 //! What a client that cannot wait is told, and how it comes back.
 
-use callsign::{CallRecord, CallState, Metadata, WaitKind};
+use callsign::{CallRecord, CallState, Metadata, Output, WaitKind};
 use serde_json::json;
 
 use super::Shared;
@@ -101,10 +101,8 @@ pub(super) fn tool_error(text: &str) -> Object {
 
 /// What a client is told of a call that has ended.
 pub(super) fn outcome(call: &CallRecord) -> Outcome {
-    let mut result = result::from_output(
-        &call.output().cloned().unwrap_or_default(),
-        call.state() != CallState::Completed,
-    )?;
+    let is_error = call.state() != CallState::Completed;
+    let mut result = result::from_output(call.output().unwrap_or(&Output::default()), is_error)?;
     result.edit("_meta", |fields| fields.set(meta::CALL, reference(call, call.state())));
     Ok(result)
 }

@@ -2,8 +2,12 @@ use std::collections::HashSet;
 use std::fmt;
 
 use callsign::Json;
+use callsign::internal::json_object;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Up to this many keys, comparing each with each is faster than hashing them.
+const FEW_KEYS: usize = 16;
 
 /// A JSON object opened one level deep. Keys keep their order and values their text.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -84,7 +88,7 @@ impl Object {
         result
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Json)> + Clone {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
 
@@ -102,7 +106,7 @@ impl FromIterator<(String, Json)> for Object {
 
 impl From<Object> for Json {
     fn from(object: Object) -> Self {
-        json_of(&object)
+        json_object(object.iter())
     }
 }
 
@@ -113,12 +117,7 @@ pub(crate) fn json_of(value: &impl Serialize) -> Json {
 
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("{")?;
-        for (index, (key, value)) in self.iter().enumerate() {
-            let comma = if index == 0 { "" } else { "," };
-            write!(f, "{comma}{}:{value}", Json::from(key))?;
-        }
-        f.write_str("}")
+        f.write_str(json_object(self.iter()).as_str())
     }
 }
 
@@ -145,10 +144,14 @@ impl<'de> Deserialize<'de> for Object {
                 while let Some(entry) = map.next_entry()? {
                     entries.push(entry);
                 }
-                let mut seen = HashSet::with_capacity(entries.len());
-                let mut last: Vec<bool> =
-                    entries.iter().rev().map(|(key, _)| seen.insert(key.as_str())).collect();
-                entries.retain(|_| last.pop() == Some(true));
+                let is_repeated =
+                    |place: usize| entries[..place].iter().any(|(key, _)| *key == entries[place].0);
+                if entries.len() > FEW_KEYS || (1..entries.len()).any(is_repeated) {
+                    let mut seen = HashSet::with_capacity(entries.len());
+                    let mut last: Vec<bool> =
+                        entries.iter().rev().map(|(key, _)| seen.insert(key.as_str())).collect();
+                    entries.retain(|_| last.pop() == Some(true));
+                }
                 Ok(Object(entries))
             }
         }

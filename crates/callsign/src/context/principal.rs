@@ -36,6 +36,6 @@ impl Principal {
     /// Text that differs for any two principals, and of which none starts with another.
     #[doc(hidden)]
     pub fn key(&self) -> String {
-        serde_json::json!([self.tenant(), self.user()]).to_string()
+        serde_json::to_string(&[self.tenant(), self.user()]).unwrap_or_default()
     }
 }
