@@ -29,14 +29,13 @@ pub(super) fn transaction<T>(
     connection: &Connection,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let _unless_committed = Rollback(connection);
-    execute(connection, "BEGIN IMMEDIATE", [])?;
-    let value = work()?;
-    execute(connection, "COMMIT", [])?;
-    Ok(value)
+    tentatively(connection, || {
+        let value = work()?;
+        execute(connection, "COMMIT", []).map(|_| value)
+    })
 }
 
-/// Does work in a transaction that is never committed.
+/// Does work in a transaction that is rolled back, unless the work commits it.
 pub(super) fn tentatively<T>(
     connection: &Connection,
     work: impl FnOnce() -> Result<T>,
@@ -51,12 +50,16 @@ pub(super) fn append(connection: &Connection, request: &Request) -> Result<bool>
     let &Request { run, position, ref bodies, ref rows, .. } = request;
     let key = rows.as_ref().and_then(|rows| rows.run.key.as_ref());
     let rival = key.map_or(Ok(None), |key| read::run_by_key(connection, key))?;
-    if rival.is_some() || read::length(connection, run)? != position {
+    if rival.is_some() || (position > 0 && read::length(connection, run)? != position) {
         return Ok(false);
     }
     for (body, position) in bodies.iter().zip(position..) {
-        let sql = "INSERT INTO events (run, position, body) VALUES (?1, ?2, ?3)";
-        execute(connection, sql, (run, position, body))?;
+        let sql =
+            "INSERT INTO events (run, position, body) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        // Only a run's first event can find its place taken.
+        if execute(connection, sql, (run, position, body))? == 0 {
+            return Ok(false);
+        }
     }
     match rows {
         Some(rows) => put_rows(connection, rows)?,

@@ -23,6 +23,8 @@ pub(crate) struct State {
     machine: Machine,
     /// The machine holds events that the store may not have, and must be loaded again.
     ahead: bool,
+    /// The first events of a run that is [not recorded yet](Journal::begin).
+    unwritten: Vec<Entry>,
 }
 
 impl std::ops::Deref for State {
@@ -55,21 +57,27 @@ fn follow_up(
 }
 
 impl Journal {
-    /// Records a new run. Gives `None` if another run has its idempotency key.
-    pub(crate) async fn create(
+    /// Begins a run, of which the store hears with the first commit or on [`record`](Self::record).
+    pub(crate) fn begin(
         store: &Arc<dyn Store>,
         (run, at): (RunId, Timestamp),
         events: Vec<Event>,
-        fence: Option<u64>,
+        fence: u64,
         inherited: Inherited,
-    ) -> Result<Option<Self>, LedgerError> {
+    ) -> Result<Self, LedgerError> {
         let mut entries = stamp(events, at);
         let mut machine = Machine::replay_after(run, &entries, &inherited)?;
         follow_up(&mut machine, &mut entries, at)?;
-        let created = store
-            .append(Append { run, position: 0, entries: &entries, after: &machine, fence })
-            .await?;
-        Ok(created.then(|| Self::new(store, machine, fence, inherited)))
+        let mut journal = Self::new(store, machine, Some(fence), inherited);
+        journal.state.get_mut().unwritten = entries;
+        Ok(journal)
+    }
+
+    /// Records a run that has just begun. Gives `false` if another has its idempotency key.
+    pub(crate) async fn record(&mut self) -> Result<bool, LedgerError> {
+        let State { machine, unwritten, .. } = self.state.get_mut();
+        let (run, fence, entries) = (self.run, self.fence, &std::mem::take(unwritten));
+        self.store.append(Append { run, position: 0, entries, after: machine, fence }).await
     }
 
     /// Opens a run without its predecessors' messages, which only a model needs.
@@ -102,7 +110,7 @@ impl Journal {
             run,
             fence,
             inherited,
-            state: Mutex::new(State { machine, ahead: false }),
+            state: Mutex::new(State { machine, ahead: false, unwritten: Vec::new() }),
         }
     }
 
@@ -123,17 +131,19 @@ impl Journal {
     }
 
     async fn reload(&self, state: &mut State) -> Result<(), LedgerError> {
-        let entries = self.store.load(self.run, 0).await?;
+        let stored = self.store.load(self.run, 0).await?;
+        if !stored.is_empty() {
+            state.unwritten.clear();
+        }
+        let entries = if stored.is_empty() { &state.unwritten } else { &stored };
         if entries.is_empty() {
             return Err(LedgerError::new(
                 LedgerErrorKind::Unavailable,
                 format!("{} has been deleted", self.run),
             ));
         }
-        *state = State {
-            machine: Machine::replay_after(self.run, &entries, &self.inherited)?,
-            ahead: false,
-        };
+        state.machine = Machine::replay_after(self.run, entries, &self.inherited)?;
+        state.ahead = false;
         Ok(())
     }
 
@@ -170,7 +180,8 @@ impl Journal {
         tokio::task::coop::consume_budget().await;
         loop {
             let mut state = self.read().await?;
-            let (position, at) = (state.position(), Timestamp::now());
+            let (position, at) =
+                (state.position() - state.unwritten.len() as u64, Timestamp::now());
             let mut entries = stamp(decide(&state, at)?, at);
             if entries.is_empty() {
                 return Ok(false);
@@ -178,6 +189,9 @@ impl Journal {
             state.ahead = true;
             entries.iter().try_for_each(|entry| state.machine.apply(entry))?;
             follow_up(&mut state.machine, &mut entries, at)?;
+            if !state.unwritten.is_empty() {
+                entries.splice(..0, state.unwritten.iter().cloned());
+            }
             let append = Append {
                 run: self.run,
                 position,
@@ -187,6 +201,7 @@ impl Journal {
             };
             if self.store.append(append).await? {
                 state.ahead = false;
+                state.unwritten.clear();
                 return Ok(true);
             }
         }

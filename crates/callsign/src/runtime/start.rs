@@ -98,9 +98,7 @@ impl RunRequest {
                 Some(fixed) => fixed,
                 None => {
                     let extra = start.client_tools.iter().cloned().map(AnyTool::deferred).collect();
-                    Arc::new(
-                        Box::pin(shared.toolbox.catalog(&context, &BTreeMap::new(), extra)).await,
-                    )
+                    Box::pin(shared.toolbox.catalog(&context, &BTreeMap::new(), extra)).await
                 }
             };
             events.push(Event::TurnTaken {
@@ -112,34 +110,30 @@ impl RunRequest {
             catalog = Some(known);
         }
 
+        // Nobody learns of such calls before they start, wait or end, so their run is recorded
+        // together with that.
+        let is_unseen = parts.as_ref().is_some_and(|calls| !calls.is_empty())
+            && shared.toolbox.middleware.is_empty()
+            && link.events.is_none()
+            && start.key.is_none()
+            && !record_only;
         let lease = store.lease(run).await?.ok_or(RunError::Busy(run))?;
-        let driven = match Journal::create(store, (run, at), events, Some(lease.fence()), inherited)
-            .await?
-        {
-            Some(journal) if record_only => Some(Box::pin(durable(journal)).await),
-            Some(journal) => {
-                let driver =
-                    Driver::new(&runtime, agent.as_ref(), journal, context, tracer, link, None);
-                let driven = driver.drive(agent, span, catalog).await;
-                lease.release().await;
-                return driven;
-            }
-            None => None,
+        let mut journal = Journal::begin(store, (run, at), events, lease.fence(), inherited)?;
+        if !is_unseen && !journal.record().await? {
+            lease.release().await;
+            let incoming = incoming.unwrap_or_default();
+            return Box::pin(runtime.join(&start, parts.as_deref(), record_only, incoming, link))
+                .await;
+        }
+        let run = if record_only {
+            Box::pin(durable(journal)).await
+        } else {
+            let driver =
+                Driver::new(&runtime, agent.as_ref(), journal, context, tracer, link, None);
+            driver.drive(agent, span, catalog).await
         };
         lease.release().await;
-        match driven {
-            Some(recorded) => recorded,
-            None => {
-                Box::pin(runtime.join(
-                    &start,
-                    parts.as_deref(),
-                    record_only,
-                    incoming.unwrap_or_default(),
-                    link,
-                ))
-                .await
-            }
-        }
+        run
     }
 }
 

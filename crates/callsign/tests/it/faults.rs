@@ -97,7 +97,7 @@ async fn interrupted(log: &Log, idempotent: bool, writes: usize) -> (Runtime, Op
 
 #[tokio::test]
 async fn no_tool_with_effects_starts_before_its_start_is_durable() {
-    for writes in 0..3 {
+    for writes in 0..2 {
         let log = Log::default();
         interrupted(&log, false, writes).await;
         assert!(log.lines().is_empty(), "{writes}");
@@ -107,7 +107,7 @@ async fn no_tool_with_effects_starts_before_its_start_is_durable() {
 #[tokio::test]
 async fn a_call_whose_end_was_lost_is_unknown_until_it_is_settled() {
     let log = Log::default();
-    let (runtime, run) = interrupted(&log, false, 3).await;
+    let (runtime, run) = interrupted(&log, false, 2).await;
     let call = runtime.resume(run.unwrap()).await.unwrap().calls()[0].clone();
     assert_eq!((call.state(), log.lines().len()), (CallState::Unknown, 1));
     assert!(output(&call).contains("may have taken effect"));
@@ -127,13 +127,13 @@ async fn a_call_whose_end_was_lost_is_unknown_until_it_is_settled() {
 #[tokio::test]
 async fn an_idempotent_call_whose_end_was_lost_runs_again() {
     let log = Log::default();
-    let (runtime, run) = interrupted(&log, true, 3).await;
+    let (runtime, run) = interrupted(&log, true, 2).await;
     let call = runtime.resume(run.unwrap()).await.unwrap().calls()[0].clone();
     assert_eq!((call.state(), call.attempts(), log.lines().len()), (CallState::Completed, 2, 2));
 }
 
 #[tokio::test]
-async fn only_a_read_only_call_does_without_its_two_syncs() {
+async fn a_call_takes_two_appends_and_unless_it_is_read_only_two_syncs() {
     for (read_only, syncs) in [(true, 0), (false, 2)] {
         let (store, ledger) = Failing::ledger();
         let tool = tool("t", |_| ()).map_definition(|tool| tool.with_read_only(read_only));
@@ -145,7 +145,8 @@ async fn only_a_read_only_call_does_without_its_two_syncs() {
             .submit([ToolCall::new("t", "")])
             .await
             .unwrap();
-        assert_eq!(store.syncs.load(Ordering::SeqCst), syncs);
+        let writes = usize::MAX - store.writes.load(Ordering::SeqCst);
+        assert_eq!((store.syncs.load(Ordering::SeqCst), writes - syncs), (syncs, 2));
     }
 }
 
@@ -153,7 +154,7 @@ async fn only_a_read_only_call_does_without_its_two_syncs() {
 async fn an_idempotent_call_that_was_cut_short_stays_unknown_if_it_may_not_run_again() {
     for action in [Action::Deny, Action::Ask] {
         let log = Log::default();
-        let (first, run) = interrupted(&log, true, 3).await;
+        let (first, run) = interrupted(&log, true, 2).await;
         let tool = log.tool("pay").map_definition(|tool| tool.with_idempotent(true));
         let second = Runtime::builder("test").ledger(first.ledger().clone()).tool(tool);
         let second = second.rules(Rules::default().with_default_action(action)).build().unwrap();
