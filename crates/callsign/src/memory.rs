@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use futures_util::future::BoxFuture;
+use serde::de::IgnoredAny;
 
 use crate::text::head;
 use crate::{BoxError, Context, Ledger, RunId, Timestamp};
@@ -105,10 +106,8 @@ impl LedgerMemory {
         count: usize,
     ) -> Result<(), crate::ledger::LedgerError> {
         let table = self.ledger.table(TABLE);
-        for (key, _) in table.scan::<String>(prefix).await?.into_iter().rev().skip(count) {
-            table.remove::<String>(&key).await?;
-        }
-        Ok(())
+        let notes = table.scan::<IgnoredAny>(prefix).await?;
+        table.remove_all(notes.into_iter().rev().skip(count).map(|(key, _)| key).collect()).await
     }
 }
 
@@ -118,15 +117,12 @@ pub(crate) async fn prune(
     before: Timestamp,
 ) -> Result<(), crate::ledger::LedgerError> {
     let table = ledger.table(TABLE);
-    for (key, _) in table.scan::<serde::de::IgnoredAny>("").await? {
-        let id = key
-            .get(key.len().saturating_sub(RunId::TEXT_BYTES)..)
-            .and_then(|id| id.parse::<RunId>().ok());
-        if id.is_some_and(|id| id.minted_at() < before) {
-            table.remove::<String>(&key).await?;
-        }
-    }
-    Ok(())
+    let is_old = |key: &String| {
+        let id = key.get(key.len().saturating_sub(RunId::TEXT_BYTES)..);
+        id.and_then(|id| id.parse::<RunId>().ok()).is_some_and(|id| id.minted_at() < before)
+    };
+    let notes = table.scan::<IgnoredAny>("").await?;
+    table.remove_all(notes.into_iter().map(|(key, _)| key).filter(is_old).collect()).await
 }
 
 fn words(text: &str) -> HashSet<String> {

@@ -1,10 +1,13 @@
 //! Small keyed records beside the runs: grants, memories, secrets, cursors.
 
+use futures_util::future::try_join_all;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::store::Expect;
 use super::{Ledger, LedgerError, LedgerErrorKind};
+
+const REMOVED_TOGETHER: usize = 16;
 
 /// One table of a store, whose values are JSON.
 #[derive(Debug, Clone)]
@@ -45,6 +48,18 @@ impl Table {
             }
         }
         Ok(None)
+    }
+
+    /// Removes keys, several at a time so that they share their disk syncs.
+    pub(crate) async fn remove_all(&self, keys: Vec<String>) -> Result<(), LedgerError> {
+        for keys in keys.chunks(REMOVED_TOGETHER) {
+            let mut removals = Vec::new();
+            for key in keys {
+                removals.push(self.ledger.store.put(self.name, key, None, Expect::Any));
+            }
+            try_join_all(removals).await?;
+        }
+        Ok(())
     }
 
     /// The entries whose key starts with `prefix`, by key.
