@@ -30,6 +30,30 @@ pub(crate) fn tree(json: &Json) -> Result<Value, String> {
     }
 }
 
+/// Reads OpenAPI's `nullable`, which servers made from such a document use and validate by.
+fn admit_nulls(schema: &mut Value) {
+    let keywords = match schema {
+        Value::Object(keywords) => keywords,
+        Value::Array(schemas) => return schemas.iter_mut().for_each(admit_nulls),
+        _ => return,
+    };
+    if keywords.get("nullable") == Some(&Value::Bool(true))
+        && let Some(kind) =
+            keywords.get_mut("type").filter(|kind| kind.is_string() && *kind != "null")
+    {
+        *kind = vec![kind.take(), "null".into()].into();
+    }
+    for (keyword, value) in keywords {
+        match (&**keyword, value) {
+            ("const" | "enum", _) => {}
+            ("properties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(admit_nulls);
+            }
+            (_, value) => admit_nulls(value),
+        }
+    }
+}
+
 /// A schema that is compiled when it is first needed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -56,7 +80,8 @@ impl Schema {
     /// Compiles the schema. A `$ref` to another document is an error: none is ever fetched.
     pub(crate) fn compile(&self) -> Result<&jsonschema::Validator, &str> {
         let compiled = self.compiled.get_or_init(|| {
-            let schema = tree(&self.json)?;
+            let mut schema = tree(&self.json)?;
+            admit_nulls(&mut schema);
             // Each library reads a format in its own way, so that check is left to the tool.
             let options = jsonschema::options().offline().should_validate_formats(false);
             options.build(&schema).map_err(|error| error.to_string())

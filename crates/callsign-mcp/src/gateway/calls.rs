@@ -80,7 +80,10 @@ impl Shared {
         let listed =
             Object::new().with("tools", tools.chain([waiting::wait_tool()]).collect::<Vec<_>>());
         self.listed.cancel();
-        Ok(listed)
+        Ok(match &self.servers[..] {
+            [only] => listed.with_some("_meta", only.list_meta(context)),
+            _ => listed,
+        })
     }
 
     pub(super) async fn call(self: &Arc<Self>, exchange: &Exchange) -> Outcome {

@@ -33,7 +33,7 @@ pub(crate) async fn gate(mut call: Call) -> Result<Reply, ToolError> {
         if let Some(audience) = attempt.tool.definition().credential() {
             call.credential = credential(&call, audience).await?;
             if call.credential.is_none() {
-                return Ok(credential_wait(&call, Wait::credential(audience)).into());
+                return Ok(call.asking_its_user(Wait::credential(audience)).into());
             }
         }
         match start(&call, grant).await {
@@ -135,14 +135,6 @@ async fn credential(call: &Call, audience: &str) -> Result<Option<Secret>, ToolE
     })
 }
 
-fn credential_wait(call: &Call, wait: Wait) -> Wait {
-    call.context
-        .principal()
-        .user()
-        .into_iter()
-        .fold(wait, |wait, user| wait.with_metadata("user", user))
-}
-
 /// Only a read-only tool that needed no approval may run, and answer, ahead of the disk.
 pub(super) fn must_sync(attempt: &Attempt) -> bool {
     attempt.tool.has_effects() || !attempt.answers.is_empty()
@@ -187,7 +179,7 @@ async fn run(mut call: Call) -> Result<Reply, ToolError> {
         credential(&call, &audience).await?.filter(|fresh| fresh.expose() != refused.expose());
     match call.credential {
         Some(_) => run_once(call).await,
-        None => Ok(credential_wait(&call, wait).into()),
+        None => Ok(call.asking_its_user(wait).into()),
     }
 }
 

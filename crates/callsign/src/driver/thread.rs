@@ -121,7 +121,7 @@ impl Thread {
         };
         Ok(match toolbox.fixed().filter(|_| changes.is_empty() && extra.is_empty()) {
             Some(fixed) => fixed,
-            None => Arc::new(Box::pin(toolbox.catalog(&self.context, &changes, extra)).await),
+            None => Box::pin(toolbox.catalog(&self.context, &changes, extra)).await,
         })
     }
 

@@ -107,10 +107,9 @@ impl Runtime {
     /// by. One that the rules always deny is left out.
     pub async fn tools(&self, context: &Context) -> Vec<OfferedTool> {
         let context = self.context_for(context.clone());
-        let mut tools =
-            self.0.toolbox.catalog(&context, &BTreeMap::new(), Vec::new()).await.offered;
-        tools.retain(|tool| !self.0.rules.always_deny(tool.definition()));
-        tools
+        let catalog = self.0.toolbox.catalog(&context, &BTreeMap::new(), Vec::new()).await;
+        let is_usable = |tool: &&OfferedTool| !self.0.rules.always_deny(tool.definition());
+        catalog.offered.iter().filter(is_usable).cloned().collect()
     }
 
     /// Runs one turn's calls with no agent and no model, until each has ended or waits. The run's

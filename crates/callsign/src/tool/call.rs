@@ -240,6 +240,12 @@ impl Call {
             .tracer
             .start(self.context.trace_parent(), kind, || (name.into(), attributes))
     }
+
+    /// Names, in a wait for a credential, the user whose it is.
+    pub(crate) fn asking_its_user(&self, wait: crate::Wait) -> crate::Wait {
+        let user = self.context.principal().user();
+        user.into_iter().fold(wait, |wait, user| wait.with_metadata("user", user))
+    }
 }
 
 impl ToolError {

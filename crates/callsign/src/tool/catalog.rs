@@ -28,7 +28,15 @@ pub(crate) struct Toolbox {
     pub(crate) middleware: Vec<Arc<dyn DynMiddleware>>,
     /// The catalog when nothing has been added or removed.
     fixed: Arc<Catalog>,
-    history: Arc<Mutex<NameHistory>>,
+    earlier: Arc<Mutex<Earlier>>,
+}
+
+/// What is kept of earlier turns' catalogs.
+#[derive(Default)]
+struct Earlier {
+    names: NameHistory,
+    /// The last one, if it had just what the toolsets listed. They seldom change.
+    latest: Option<Arc<Catalog>>,
 }
 
 /// Which tool has had each name, or `None` if several have. With it, a server that goes down neither
@@ -84,7 +92,7 @@ impl Toolbox {
         context: &Context,
         changes: &BTreeMap<String, bool>,
         extra: Vec<AnyTool>,
-    ) -> Catalog {
+    ) -> Arc<Catalog> {
         let (mut tools, mut unavailable) = (self.tools.clone(), None);
         let wanted = |tool: &AnyTool| {
             let name = tool.definition().qualified_name();
@@ -104,13 +112,19 @@ impl Toolbox {
                 }
             }
         }
-        let mut history = self.history.lock();
-        tools[self.tools.len()..].iter().for_each(|tool| history.note(tool.definition()));
+        let Earlier { names, latest } = &mut *self.earlier.lock();
+        let is_as_listed = changes.is_empty() && extra.is_empty() && unavailable.is_none();
+        if let Some(same) = latest.as_ref().filter(|it| is_as_listed && it.has_just(&tools)) {
+            return same.clone();
+        }
+        tools[self.tools.len()..].iter().for_each(|tool| names.note(tool.definition()));
         let change = |tool: &AnyTool| changes.get(tool.definition().qualified_name()).copied();
         tools.extend(self.reserved.iter().filter(|tool| change(tool) == Some(true)).cloned());
         tools.extend(extra);
         tools.retain(|tool| change(tool) != Some(false));
-        Catalog::new(tools, unavailable, &history)
+        let catalog = Arc::new(Catalog::new(tools, unavailable, names));
+        *latest = is_as_listed.then(|| catalog.clone());
+        catalog
     }
 }
 
@@ -152,6 +166,11 @@ impl Catalog {
         Self { offered, tools, by_offered, by_qualified, unavailable }
     }
 
+    fn has_just(&self, tools: &[AnyTool]) -> bool {
+        self.tools.len() == tools.len()
+            && self.tools.iter().zip(tools).all(|(a, b)| a.is_clone_of(b))
+    }
+
     /// The qualified name of the tool that a model calls `name`.
     pub(crate) fn resolve(&self, name: &str) -> Option<Arc<str>> {
         // An earlier process may have offered the tool with its prefix.
@@ -173,7 +192,7 @@ impl Catalog {
 
     pub(crate) fn get(&self, qualified: &str) -> Option<&AnyTool> {
         let listed = self.by_qualified.get(qualified).map(|&place| &self.tools[place]);
-        listed.or_else(|| connect::connected(qualified))
+        listed.or_else(|| connect::connected(qualified, self.unavailable.is_none()))
     }
 
     /// Tells a model that there is no such tool, and which names are nearest.

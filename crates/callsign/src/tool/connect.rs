@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use crate::{AnyTool, Call, Reply, ToolDefinition, Wait, tool_fn};
+use crate::{AnyTool, Call, Output, Reply, ToolDefinition, Wait, tool_fn};
 
 /// What the qualified name of such a tool starts with.
 pub const CONNECT_PREFIX: &str = "callsign.connect_";
@@ -35,18 +35,17 @@ fn stand_in(audience: &str, reply: impl Fn(&Call) -> Reply + Send + Sync + 'stat
 /// The tool while the credential is missing: its call waits for that.
 pub(super) fn asking(audience: &str) -> AnyTool {
     let wait = Wait::credential(audience);
-    stand_in(audience, move |call| {
-        let user = call.context().principal().user().into_iter();
-        user.fold(wait.clone(), |wait, user| wait.with_metadata("user", user)).into()
-    })
+    stand_in(audience, move |call| call.asking_its_user(wait.clone()).into())
 }
 
-/// What a waiting call of such a tool meets once its toolset lists again.
-pub(super) fn connected(qualified: &str) -> Option<&'static AnyTool> {
-    static TOOL: LazyLock<AnyTool> = LazyLock::new(|| {
-        stand_in("account", |_| {
-            crate::Output::new("Connected. The tools are available now.").into()
-        })
-    });
-    qualified.starts_with(CONNECT_PREFIX).then(|| &*TOOL)
+/// What a waiting call of such a tool meets once the credential is no longer missing.
+pub(super) fn connected(qualified: &str, all_are_listed: bool) -> Option<&'static AnyTool> {
+    fn saying(text: &'static str) -> AnyTool {
+        stand_in("account", move |_| Output::new(text).into())
+    }
+    static ALL: LazyLock<AnyTool> =
+        LazyLock::new(|| saying("Connected. The tools are available now."));
+    static SOME: LazyLock<AnyTool> =
+        LazyLock::new(|| saying("Connected, but some tools are unavailable now."));
+    qualified.starts_with(CONNECT_PREFIX).then(|| if all_are_listed { &*ALL } else { &*SOME })
 }

@@ -206,4 +206,8 @@ impl ToolDefinition {
     pub(crate) fn reads_as(&self, other: &Self) -> bool {
         self.description() == other.description() && self.schema().means(other.schema())
     }
+
+    pub(super) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }

@@ -103,6 +103,18 @@ impl AnyTool {
         !self.definition.is_read_only() && !matches!(self.body, Body::Agent(_))
     }
 
+    /// It may say no of a sub-agent's clone, but never yes of another tool.
+    fn is_clone_of(&self, other: &Self) -> bool {
+        let same_body = match (&self.body, &other.body) {
+            (Body::Code(own), Body::Code(other)) => Arc::ptr_eq(&own.0, &other.0),
+            (Body::Deferred, Body::Deferred) => true,
+            _ => false,
+        };
+        same_body
+            && self.built_in == other.built_in
+            && self.definition.is_clone_of(&other.definition)
+    }
+
     pub(crate) fn built_in(self) -> Self {
         Self { built_in: true, ..self }
     }

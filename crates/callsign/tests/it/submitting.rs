@@ -234,3 +234,83 @@ async fn a_verdict_with_another_reason_is_another_answer() {
     assert!(deny("no").await.is_ok() && deny("no").await.is_ok());
     assert!(matches!(deny("other").await, Err(callsign::ledger::AnswerError::Conflict(_))));
 }
+
+#[tokio::test]
+async fn null_fits_what_is_marked_nullable() {
+    let text = json!({"type": "string", "nullable": true});
+    let schema = json!({"properties": {
+        "enum": text, "list": {"items": {"anyOf": [text]}}, "plain": {"type": "string"}, "literal": {"const": text},
+    }});
+    let open = tool("t", |_| ()).map_definition(|_| ToolDefinition::new("t", "", schema));
+    let runtime = Runtime::builder("test").tool(open).build().unwrap();
+    for (arguments, state) in [
+        (json!({"enum": null, "list": [null, "a"], "literal": text}), CallState::Completed),
+        (json!({"enum": 1}), CallState::Failed),
+        (json!({"plain": null}), CallState::Failed),
+    ] {
+        let run = runtime.submit([ToolCall::new("t", arguments.to_string())]).await.unwrap();
+        assert_eq!(states(&run), [state], "{arguments}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_is_in_the_ledger_before_a_middleware_or_a_listener_hears_of_it() {
+    let (ledger, log) = (Ledger::in_memory(), Log::default());
+    let context = Context::new().with_dependency(ledger.clone());
+    let looks_it_up = async |call: callsign::Call, next: callsign::Next| {
+        let ledger = call.context().dependency::<Ledger>().unwrap();
+        assert_eq!(ledger.call(call.id()).await?.unwrap().state(), CallState::Requested);
+        next.run(call).await
+    };
+    let builder = Runtime::builder("test").ledger(ledger.clone()).tool(log.tool("free"));
+    let runtime = builder.context(context).middleware(looks_it_up).build().unwrap();
+    assert_eq!(states(&runtime.submit([call("free", 1)]).await.unwrap()), [CallState::Completed]);
+
+    let (store, failing) = crate::faults::Failing::ledger();
+    store.allow(0);
+    assert!(process(&failing, &log).submit([call("free", 2)]).stream().next().await.is_none());
+}
+
+/// Wants a credential, and is down once it has one.
+struct Locked;
+
+impl Toolset for Locked {
+    async fn tools(&self, context: &Context) -> Result<Vec<AnyTool>, BoxError> {
+        let (audience, message) = ("crm".to_owned(), "sign in".to_owned());
+        Err(match context.secret("crm") {
+            Some(_) => "it is down".into(),
+            None => callsign::internal::CredentialNeeded { audience, message }.into(),
+        })
+    }
+}
+
+#[tokio::test]
+async fn connecting_promises_no_tools_while_their_server_is_down() {
+    let runtime = Runtime::builder("test").toolset(Locked).build().unwrap();
+    let paused = runtime.submit([ToolCall::new("connect_crm", "{}")]).await.unwrap();
+    let run = runtime.resume(paused.id()).context(Context::new().with_secret("crm", "a-token"));
+    assert_eq!(
+        output(&run.await.unwrap().calls()[0]),
+        "Connected, but some tools are unavailable now."
+    );
+}
+
+/// Gives each user a tool of their own, all under one definition.
+struct Personal(ToolDefinition);
+
+impl Toolset for Personal {
+    async fn tools(&self, context: &Context) -> Result<Vec<AnyTool>, BoxError> {
+        let user = context.principal().user().unwrap().to_owned();
+        Ok(vec![tool("t", move |_| user.clone()).map_definition(|_| self.0.clone())])
+    }
+}
+
+#[tokio::test]
+async fn one_users_tool_never_serves_the_next() {
+    let runtime = Runtime::builder("test").toolset(Personal(definition("t"))).build().unwrap();
+    for user in ["ada", "bob"] {
+        let context = Context::new().with_principal(Principal::new(user));
+        let run = runtime.submit([call("t", 1)]).context(context).await.unwrap();
+        assert_eq!(output(&run.calls()[0]), user);
+    }
+}
