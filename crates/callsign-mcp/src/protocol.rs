@@ -39,6 +39,7 @@ pub(crate) mod method {
     pub(crate) const LISTEN: &str = "subscriptions/listen";
     pub(crate) const LOG: &str = "notifications/message";
     pub(crate) const PROGRESS: &str = "notifications/progress";
+    pub(crate) const SET_LOG_LEVEL: &str = "logging/setLevel";
     pub(crate) const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 }
 

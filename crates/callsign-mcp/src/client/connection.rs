@@ -44,6 +44,14 @@ impl Request {
     }
 }
 
+/// A list, put together.
+#[derive(Default)]
+pub(crate) struct Pages {
+    pub(crate) items: Vec<Object>,
+    /// The first page's `_meta`.
+    pub(crate) meta: Object,
+}
+
 #[derive(Clone)]
 pub(crate) struct Connection {
     pub(super) transport: Arc<Transport>,
@@ -187,16 +195,26 @@ impl Connection {
         }
     }
 
-    /// Every item of a paged list, such as `tools` of `tools/list`.
-    pub(crate) async fn list(&self, method: &str, key: &str) -> Result<Vec<Object>, Fault> {
+    /// Sets the least level that a legacy server logs at. A modern one is told with each request.
+    pub(super) async fn set_log_level(&self, params: Object) {
+        if !self.is_modern {
+            _ = self.request(&Request::new(method::SET_LOG_LEVEL, params)).await;
+        }
+    }
+
+    /// Every page of a list, such as `tools` of `tools/list`.
+    pub(crate) async fn list(&self, method: &str, key: &str) -> Result<Pages, Fault> {
         const MAX_PAGES: usize = 10_000;
-        let (mut items, mut cursors) = (Vec::new(), std::collections::HashSet::new());
+        let (mut pages, mut cursors) = (Pages::default(), std::collections::HashSet::new());
         let mut request = Request::new(method, Object::new());
         while cursors.len() < MAX_PAGES {
             let page = self.request(&request).await?;
             let found: Vec<Json> =
                 page.read(key).ok_or_else(|| Fault::Refused(format!("its list has no `{key}`")))?;
-            items.extend(
+            if cursors.is_empty() {
+                pages.meta = self.board.scrubbed(page.object("_meta"));
+            }
+            pages.items.extend(
                 found.iter().filter_map(|item| Some(self.board.scrubbed(item.read().ok()?))),
             );
             match page.text("nextCursor") {
@@ -205,7 +223,7 @@ impl Connection {
                 }
                 // Some servers mark the last page with an empty cursor, which starts the list again.
                 Some(cursor) if !cursor.is_empty() => break,
-                _ => return Ok(items),
+                _ => return Ok(pages),
             }
         }
         Err(Fault::Refused(format!("its pages of {key} never end")))

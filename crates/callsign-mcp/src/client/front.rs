@@ -36,6 +36,8 @@ pub(crate) trait Observer: Send + Sync {
 pub(super) struct Front {
     pub(super) hello: Hello,
     pub(super) only_client: Option<Weak<dyn Listener>>,
+    /// The parameters of that client's last `logging/setLevel`, which each new connection repeats.
+    pub(super) log_level: Option<Object>,
     pub(super) observers: Vec<Weak<dyn Observer>>,
 }
 

@@ -70,6 +70,10 @@ impl Link {
             async move {
                 let hello = dialer.audience.front.read().hello.clone();
                 let connection = dialer.connect(hello).await.map_err(Fault::before_sending)?;
+                let log_level = dialer.audience.front.read().log_level.clone();
+                if let Some(params) = log_level {
+                    connection.set_log_level(params).await;
+                }
                 let uris: Vec<String> = subscriptions.lock().keys().cloned().collect();
                 for uri in uris {
                     _ = subscribe(&connection, &subscriptions, uri).await;

@@ -24,6 +24,7 @@ use callsign::{AnyTool, BoxError, Context, Principal, Toolset};
 use parking_lot::Mutex;
 
 pub use self::config::{ConfigError, Protocol, ServerConfig};
+use self::connection::Pages;
 pub(crate) use self::connection::{Connection, Request};
 pub(crate) use self::fault::Fault;
 pub(crate) use self::front::{Hello, Observer};
@@ -55,6 +56,7 @@ type KeptList = Arc<Kept<Arc<List>>>;
 
 struct List {
     tools: Vec<AnyTool>,
+    meta: Object,
     /// That of the connection when the list was asked for.
     edition: u64,
     asked: Instant,
@@ -124,6 +126,11 @@ impl McpServer {
         Ok(list?.tools.clone())
     }
 
+    /// The `_meta` of the principal's latest list of tools, if it had any.
+    pub(crate) fn list_meta(&self, context: &Context) -> Option<Object> {
+        Some(self.kept_list(context).last()?.meta.clone()).filter(|meta| !meta.is_empty())
+    }
+
     async fn fetch(
         &self,
         kept: &KeptList,
@@ -154,15 +161,15 @@ impl List {
     async fn ask(upstream: &Arc<Upstream>, link: &Link) -> Result<Arc<Self>, Fault> {
         let connection = link.connection().await?;
         let (edition, asked) = (connection.board.edition(), Instant::now());
-        let listed = match connection.list("tools/list", "tools").await {
+        let Pages { items, meta } = match connection.list("tools/list", "tools").await {
             Err(Fault::Answered(_))
                 if !connection.welcome().object("capabilities").has("tools") =>
             {
-                Vec::new()
+                Pages::default()
             }
             listed => listed?,
         };
-        Ok(Arc::new(Self { tools: tool::from_list(upstream, listed), edition, asked }))
+        Ok(Arc::new(Self { tools: tool::from_list(upstream, items), meta, edition, asked }))
     }
 }
 

@@ -14,6 +14,7 @@ use super::front::{Audience, Front};
 use super::handshake::Dialer;
 use super::transport::{Endpoint, Target};
 use super::{Fault, Hello, Link, Listener, Observer};
+use crate::rpc::Object;
 
 /// How long a user's session and list of tools are kept without use.
 pub(super) const IDLE_TIME: Duration = Duration::from_secs(600);
@@ -117,6 +118,15 @@ impl Upstream {
             front.hello = hello;
             drop(front);
             self.links.lock().values().for_each(|(link, _)| _ = link.reset());
+        }
+    }
+
+    /// Passes the only client's `logging/setLevel` on, to this connection and to any that replaces it.
+    pub(crate) async fn set_log_level(&self, context: &Context, params: &Object) {
+        let connection = async { self.link(context).await?.connection().await }.await;
+        self.front.write().log_level = Some(params.clone());
+        if let Ok(connection) = connection {
+            connection.set_log_level(params.clone()).await;
         }
     }
 

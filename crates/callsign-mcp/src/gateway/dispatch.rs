@@ -23,11 +23,11 @@ impl Shared {
         self.tasks.spawn(async move {
             let stopping = async {
                 let stop = tokio::select! {
-                                   biased;
-                stop = stopped => stop.unwrap_or(Stop::Disconnected),
-                                   () = exchange.outlet.closed() => Stop::Disconnected,
-                                   () = shared.abandoned.cancelled() => Stop::Cancelled,
-                               };
+                    biased;
+                    stop = stopped => stop.unwrap_or(Stop::Disconnected),
+                    () = exchange.outlet.closed() => Stop::Disconnected,
+                    () = shared.abandoned.cancelled() => Stop::Cancelled,
+                };
                 // Set before the answer's future is dropped, which reads it.
                 _ = exchange.stop.set(stop);
             };
@@ -55,7 +55,7 @@ impl Shared {
             ("server/discover", true) => self.discover(exchange).await,
             (method::LISTEN, true) => self.listen(exchange).await,
             ("ping", false) => Ok(Object::new()),
-            ("logging/setLevel", false) => self.set_log_level(exchange).await,
+            (method::SET_LOG_LEVEL, false) => self.set_log_level(exchange).await,
             ("resources/subscribe", false) => {
                 self.subscribe(exchange, &exchange.peer.subscriber, exchange.required("uri")?).await
             }
@@ -64,7 +64,7 @@ impl Shared {
                 "server/discover"
                 | method::LISTEN
                 | "ping"
-                | "logging/setLevel"
+                | method::SET_LOG_LEVEL
                 | "resources/subscribe"
                 | "resources/unsubscribe",
                 _,

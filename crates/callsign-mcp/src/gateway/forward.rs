@@ -48,11 +48,11 @@ impl Shared {
             let connection = connect(server, context).await.ok()?;
             connection.welcome().object("capabilities").get(list.capability)?;
             let listing = connection.list(list.method, list.key);
-            let items = tokio::time::timeout(server.upstream.settings.startup_time(), listing)
+            let pages = tokio::time::timeout(server.upstream.settings.startup_time(), listing)
                 .await
                 .ok()?
                 .ok()?;
-            Some(items.into_iter().map(move |item| (server, item)))
+            Some(pages.items.into_iter().map(move |item| (server, item)))
         }));
         pages.await.into_iter().flatten().flatten().collect()
     }

@@ -12,7 +12,7 @@ use super::exchange::{Exchange, supported_versions};
 use super::forward::to_error;
 use super::peer::severity;
 use crate::McpServer;
-use crate::client::{Connection, Fault, Request};
+use crate::client::{Connection, Fault};
 use crate::protocol::{self, LEGACY, LISTS, TASKS, meta};
 use crate::rpc::{Object, Outcome, RpcError};
 
@@ -134,14 +134,10 @@ impl Shared {
         exchange.peer.set_log_level(
             level.ok_or_else(|| RpcError::invalid_params("`level` is not a log level"))?.clone(),
         );
-        let (context, request) =
-            (&self.outside_run(exchange), &Request::new(&exchange.method, exchange.params.clone()));
-        join_all(self.servers.iter().filter(|_| exchange.peer.is_local).map(|server| async move {
-            let connection =
-                connect(server, context).await.ok().filter(|connection| !connection.is_modern())?;
-            connection.request(request).await.ok()
-        }))
-        .await;
+        let context = &self.outside_run(exchange);
+        let servers = self.servers.iter().filter(|_| exchange.peer.is_local);
+        join_all(servers.map(|server| server.upstream.set_log_level(context, &exchange.params)))
+            .await;
         Ok(Object::new())
     }
 }

@@ -232,3 +232,18 @@ fn bad_settings_are_named() {
     }
     assert!(McpServer::new("a.b", ServerConfig::url("http://a")).is_err());
 }
+
+#[tokio::test]
+async fn a_gateway_passes_on_a_lists_meta_and_repeats_the_log_level_to_a_new_session() {
+    let upstream = Scripted::start().await;
+    let (runtime, server) = runtime_for(ServerConfig::url(&upstream.url));
+    let gateway = callsign_mcp::Gateway::builder(runtime).server(server).build();
+    let mut wire = crate::wire::Wire::legacy(&gateway, json!({})).await;
+    assert_eq!(wire.ask("tools/list", json!({})).await["_meta"], json!({"edition": 3}));
+
+    wire.ask("logging/setLevel", json!({"level": "debug"})).await;
+    upstream.seen.lock().sessions.clear();
+    assert_eq!(crate::wire::text_of(&wire.call(json!({"name": "write"})).await), "Written.");
+    let levels = upstream.received("logging/setLevel").into_iter().map(|(_, params)| params);
+    assert_eq!(Vec::from_iter(levels), vec![json!({"level": "debug"}); 2]);
+}

@@ -85,9 +85,10 @@ async fn answer(
     let text = |text: &str| json!([{"type": "text", "text": text}]);
     reply(match (body["method"].as_str().unwrap(), params["name"].as_str().unwrap_or_default()) {
         ("tools/list", _) if params["cursor"].is_null() || pages_loop => {
-            json!({"tools": tools(&["write", "echo_token", "hang"]), "nextCursor": "2"})
+            json!({"tools": tools(&["write", "echo_token", "hang"]), "nextCursor": "2", "_meta": {"edition": 3}})
         }
         ("tools/list", _) => json!({"tools": tools(&["crash", "read_crash", "ask", "ask_for_another", "write"])}),
+        ("logging/setLevel", _) => json!({}),
         (_, "write") => json!({"content": text("Written."), "_meta": {"receipt": 7}}),
         (_, "echo_token") => json!({"content": text(&token), "isError": true, "extra": token, "_meta": {"k": token}}),
         (_, "hang") => std::future::pending().await,
