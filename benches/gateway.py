@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from typing import Any
 import report
 from processes import figures, memory_mib
 
-ROUNDS = 5
+ROUNDS = 15
 APPROVALS = 20
 
 
@@ -26,7 +27,17 @@ def install_fastmcp(peers: Path, cache: Path) -> Path:
     return python
 
 
-def sync_microseconds(directory: str) -> float:
+def own_sync_microseconds(*command: str) -> float:
+    """The median of the ledger's syncs, in a run of its own, since logging them takes time."""
+    with tempfile.TemporaryFile("w+") as log:
+        logging = os.environ | {"CALLSIGN_LOG": "callsign_store=trace"}
+        subprocess.run(command, env=logging, stdout=subprocess.DEVNULL, stderr=log, check=True)
+        log.seek(0)
+        return statistics.median(map(float, re.findall(r"synced micros=(\d+)", log.read())))
+
+
+def page_sync_microseconds(directory: str) -> float:
+    """The least that a sync costs: one page, written over and over."""
     times = []
     with open(Path(directory, "sync"), "wb", buffering=0) as file:
         file.write(bytes(4096))
@@ -82,10 +93,13 @@ def measure(binary: Path, peers: Path, cache: Path) -> None:
             "callsign": [*callsign, "wrap", "--"],
             "fastmcp": [str(install_fastmcp(peers, cache)), script, "--fastmcp"],
         }
-        rounds = [
-            {name: figures(sys.executable, script, *it)[0] for name, it in commands.items()}
-            for _ in range(ROUNDS)
-        ]
+        rounds, own_syncs, page_syncs = [], [], []
+        for _ in range(ROUNDS):
+            rounds.append(
+                {name: figures(sys.executable, script, *it)[0] for name, it in commands.items()}
+            )
+            own_syncs.append(own_sync_microseconds(sys.executable, script, *commands["callsign"]))
+            page_syncs.append(page_sync_microseconds(directory))
 
         def median(name: str, figure: str) -> float:
             return float(statistics.median(each[name][f"{figure}_us"] for each in rounds))
@@ -93,13 +107,14 @@ def measure(binary: Path, peers: Path, cache: Path) -> None:
         def added(name: str, tool: str) -> float:
             return median(name, f"{tool}_p50") - median("direct", f"{tool}_p50")
 
-        sync = sync_microseconds(directory)
         read, write = added("callsign", "read"), added("callsign", "write")
         measure = "Gateway, added to a read-only call"
         report.ahead(measure, read, "µs", "fastmcp", added("fastmcp", "read"), 10)
-        report.note("Gateway, added to a call with effects", write, "µs", f"a sync: {sync:.0f}")
-        measure = "The same, less two syncs"
-        report.ahead(measure, write - 2 * sync, "µs", "fastmcp", added("fastmcp", "write"), 10)
+        report.note("Gateway, added to a call with effects", write, "µs")
+        for which, syncs in (("its own two", own_syncs), ("two one-page", page_syncs)):
+            sync = statistics.median(syncs)
+            measure = f"The same, less {which} syncs of {sync:.0f} µs"
+            report.ahead(measure, write - 2 * sync, "µs", "fastmcp", added("fastmcp", "write"), 10)
         for tool, kind in (("read", "read-only"), ("write", "with effects")):
             ours, theirs = median("callsign", f"{tool}_p99"), median("fastmcp", f"{tool}_p50")
             report.ahead(f"Gateway, p99, {kind}", ours, "µs", "fastmcp's median", theirs, 1)

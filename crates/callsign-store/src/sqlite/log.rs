@@ -94,9 +94,11 @@ impl Log {
         };
         let sync = || self.file.sync_data().map_err(|error| Error::Io(error).at(&self.ledger));
         let (began, result) = (Instant::now(), failure.map_or_else(sync, Err));
+        let took = began.elapsed();
+        tracing::trace!(micros = took.as_micros(), "synced");
         let goes_on = {
             let mut queue = self.queue.lock();
-            (queue.failure, queue.is_quick) = (result.clone().err(), began.elapsed() < QUICK_SYNC);
+            (queue.failure, queue.is_quick) = (result.clone().err(), took < QUICK_SYNC);
             queue.syncing = !queue.waiting.is_empty();
             queue.syncing
         };
