@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from pathlib import Path
 from urllib.request import HTTPCookieProcessor, Request, build_opener
 
 import report
+import scripted_backend
 from processes import figures, memory_mib, started
 
 FEW, MANY = 1000, 1_000_000
@@ -50,11 +52,13 @@ def resident_mib(binary: Path, folder: Path) -> float:
 
 
 def measure(binary: Path, bench: Path) -> None:
-    with tempfile.TemporaryDirectory() as directory:
+    backend = [sys.executable, scripted_backend.__file__]
+    with tempfile.TemporaryDirectory() as directory, started(backend, directory) as (_, url):
         folders = {count: Path(directory, str(count)) for count in (0, FEW, MANY)}
         for count, folder in folders.items():
             figures(bench, "fill", folder / "ledger.db", str(count))
-            config = 'name = "bench"\n[store]\nurl = "sqlite://ledger.db"\n'
+            # With the runs' own owner and agent, so that the server resumes what is approved.
+            config = 'name = "bench"\n' + scripted_backend.config(url, "adder")
             (folder / "callsign.toml").write_text(config)
         more = resident_mib(binary, folders[MANY]) - resident_mib(binary, folders[0])
         report.under("1,000,000 waiting: more memory than with none", more, "MiB", 50)

@@ -87,8 +87,8 @@ class Backend:
             writer.close()
 
 
-def config(url: str) -> str:
-    """The tables of a callsign.toml whose agent `assistant` uses the backend at `url`."""
+def config(url: str, agent: str = "assistant") -> str:
+    """The tables of a callsign.toml whose agent uses the backend at `url`."""
     return f"""
 [store]
 url = "sqlite://ledger.db"
@@ -102,7 +102,7 @@ model = "scripted"
 url = "{url}/mcp"
 protocol = "legacy"
 
-[agents.assistant]
+[agents.{agent}]
 model = "main"
 tools = ["notes.*"]
 """
