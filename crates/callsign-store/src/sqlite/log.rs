@@ -21,7 +21,8 @@ use super::format;
 
 /// A sync this short may hold up an executor.
 const QUICK_SYNC: Duration = Duration::from_millis(1);
-const CHECKPOINT_BYTES: usize = 8 << 20;
+/// A checkpoint slows the few calls that meet it. At this size they are under one in a hundred.
+const CHECKPOINT_BYTES: usize = 16 << 20;
 /// About what a commit writes besides its values: a page of each table and index that it touches,
 /// and its share of a batch for the lists.
 const COMMIT_BYTES: usize = 4 * 4096;
