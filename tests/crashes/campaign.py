@@ -41,11 +41,15 @@ def fill_disk(disk: Path, campaign: Campaign) -> None:
 def forget_start(ledger: Path, effect: Effect) -> None:
     """Breaks the `started` write on purpose, by erasing it."""
     with closing(sqlite3.connect(ledger, timeout=30)) as database, database:
-        database.execute(
+        # As in pruning, a row with no run keeps the erased event's number from being used again.
+        database.execute("INSERT INTO events (position, body) VALUES (0, '')")
+        erased = database.execute(
             "DELETE FROM events WHERE body LIKE '%call_started%' || ? || '%'"
-            " AND position = (SELECT max(position) FROM events AS e WHERE e.run = events.run)",
+            " AND position = (SELECT max(position) FROM events AS e WHERE e.run = events.run)"
+            " RETURNING run, position",
             [effect.call["id"]],
         )
+        database.executemany("DELETE FROM places WHERE run = ? AND position = ?", erased.fetchall())
 
 
 def main() -> int:

@@ -13,6 +13,7 @@ use rusqlite::Connection;
 
 use super::database::Database;
 use super::error::Result;
+use super::tail::Tail;
 use super::write;
 use crate::rows::{self, Id, Projection, int};
 
@@ -45,7 +46,11 @@ impl Request {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Appends(Mutex<VecDeque<Weak<Request>>>);
+pub(super) struct Appends {
+    queue: Mutex<VecDeque<Weak<Request>>>,
+    /// As the last commit left it. One that fails leaves none.
+    tail: Mutex<Option<Tail>>,
+}
 
 impl Appends {
     /// Makes an append. With `company`, it first lets other tasks come to theirs.
@@ -56,7 +61,7 @@ impl Appends {
         database: &Database,
     ) -> Result<bool, LedgerError> {
         if company {
-            self.0.lock().push_back(Arc::downgrade(request));
+            self.queue.lock().push_back(Arc::downgrade(request));
             tokio::task::yield_now().await;
         }
         match request.appended.get() {
@@ -71,15 +76,17 @@ impl Appends {
             return Ok(appended);
         }
         let others: Vec<Arc<Request>> = {
-            let mut queue = self.0.lock();
+            let mut queue = self.queue.lock();
             let queued = std::iter::from_fn(|| queue.pop_front()).filter_map(|it| it.upgrade());
             let open = queued.filter(|it| it.appended.get().is_none() && !Arc::ptr_eq(it, own));
             open.take(MAX_BATCH).collect()
         };
-        let (appended, theirs) = write::transaction(connection, || {
-            let append = |request: &Arc<Request>| write::append(connection, request);
-            Ok((append(own)?, others.iter().map(append).collect::<Result<Vec<_>>>()?))
+        let (appended, theirs, tail) = write::transaction(connection, || {
+            let mut tail = Tail::current(self.tail.lock().take(), connection)?;
+            let mut append = |request: &Arc<Request>| write::append(connection, &mut tail, request);
+            Ok((append(own)?, others.iter().map(append).collect::<Result<Vec<_>>>()?, tail))
         })?;
+        *self.tail.lock() = Some(tail);
         for (request, appended) in others.iter().zip(theirs).chain([(own, appended)]) {
             _ = request.appended.set(appended);
         }

@@ -5,7 +5,6 @@ CREATE TABLE events (
     position INTEGER NOT NULL,
     body TEXT NOT NULL
 ) STRICT;
-CREATE UNIQUE INDEX events_by_run ON events (run, position);
 
 -- Grants, memories, encrypted secrets and cursors.
 CREATE TABLE entries (
@@ -15,14 +14,28 @@ CREATE TABLE entries (
     PRIMARY KEY (name, key)
 ) STRICT;
 
--- The runs whose events, from this position on, are not yet in the tables below.
+-- The rest is projected from the events. This is their index, which lacks those of `tail`.
+CREATE TABLE places (
+    run BLOB NOT NULL,
+    position INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    PRIMARY KEY (run, position)
+) STRICT, WITHOUT ROWID;
+
+-- One row: the number of the last event that is indexed, and that of the row with no run.
+CREATE TABLE marks (indexed INTEGER NOT NULL, pruned INTEGER) STRICT;
+INSERT INTO marks VALUES (0, NULL);
+
+CREATE VIEW tail AS
+    SELECT * FROM events WHERE seq > coalesce((SELECT indexed FROM marks), 0) AND run NOT NULL;
+
+-- The runs whose indexed events, from this position on, are not yet in the tables below.
 CREATE TABLE behind (
     run BLOB PRIMARY KEY,
     position INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
--- The rest is projected from the events. Each index that a row is in costs one more page written,
--- so most are partial.
+-- Each index that a row is in costs one more page written, so most are partial.
 CREATE TABLE runs (
     id BLOB NOT NULL,
     short_tag INTEGER NOT NULL,

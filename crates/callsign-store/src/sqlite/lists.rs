@@ -1,22 +1,23 @@
 //! Keeps the tables that lists read in step with the events.
 //!
 //! A row costs several pages to write, and a busy run would write each of its rows over and over.
-//! So an append only marks its run as `behind`. The writer remembers the latest records and writes
-//! them in batches. A reader first writes what is still behind, from the events if it is the work of
-//! another process, so no list is ever out of date.
+//! So an append leaves its run behind. The writer remembers the latest records and writes them in
+//! batches. A reader first writes what is still behind, from the events if it is the work of another
+//! process, so no list is ever out of date.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use callsign::internal::Append;
 use callsign::ledger::{LedgerError, LedgerErrorKind};
-use callsign::{CallId, CallRecord, RunId, RunRecord, RunState};
+use callsign::{CallRecord, RunId, RunRecord, RunState};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::database::Database;
 use super::error::Result;
-use super::{read, write};
+use super::{read, tail, write};
 use crate::rows::{Id, Projection, int};
 
 /// A batch is the records of this many bytes of events: about a millisecond's work.
@@ -45,11 +46,23 @@ struct Runs {
 struct Changes {
     positions: Range<i64>,
     run: RunRecord,
-    calls: BTreeMap<CallId, CallRecord>,
+    /// In the order of their ids.
+    calls: Vec<CallRecord>,
     bytes: usize,
 }
 
 impl Changes {
+    fn add(&mut self, append: &Append<'_>, bytes: usize) {
+        self.positions.end += int(append.entries.len());
+        self.bytes += bytes;
+        for call in append.changed_calls() {
+            match self.calls.binary_search_by_key(&call.id(), CallRecord::id) {
+                Ok(place) => self.calls[place] = call.clone(),
+                Err(place) => self.calls.insert(place, call.clone()),
+            }
+        }
+    }
+
     /// The size of the changes, if waiting for more would gain little.
     fn ripe_bytes(&self) -> usize {
         let ripe = self.run.state() != RunState::Running || self.bytes >= BATCH_BYTES;
@@ -57,7 +70,7 @@ impl Changes {
     }
 
     fn into_update(self) -> Result<Update, LedgerError> {
-        let rows = Projection::new(&self.run, None, self.calls.values())?;
+        let rows = Projection::new(&self.run, None, &self.calls)?;
         Ok(Update { positions: self.positions, rows })
     }
 }
@@ -70,19 +83,25 @@ impl Unlisted {
         bytes: usize,
     ) -> Result<Vec<Update>, LedgerError> {
         let (id, from, run) = (append.run.to_bytes(), int(append.position), append.after.record());
-        let positions = from..from + int(append.entries.len());
-        let mut changes = Changes { positions, run, calls: BTreeMap::new(), bytes };
         let mut runs = self.0.lock();
-        if let Some(earlier) = runs.changes.remove(&id) {
-            runs.ripe_bytes -= earlier.ripe_bytes();
-            if earlier.positions.end == from {
-                (changes.positions.start, changes.calls) = (earlier.positions.start, earlier.calls);
-                changes.bytes += earlier.bytes;
+        let Runs { changes, ripe_bytes } = &mut *runs;
+        let changes = match changes.entry(id) {
+            Entry::Occupied(earlier) if earlier.get().positions.end == from => {
+                let earlier = earlier.into_mut();
+                *ripe_bytes -= earlier.ripe_bytes();
+                earlier.run = run;
+                earlier
             }
-        }
-        changes.calls.extend(append.changed_calls().map(|call| (call.id(), call.clone())));
-        runs.ripe_bytes += changes.ripe_bytes();
-        runs.changes.insert(id, changes);
+            entry => {
+                if let Entry::Occupied(stale) = &entry {
+                    *ripe_bytes -= stale.get().ripe_bytes();
+                }
+                let fresh = Changes { positions: from..from, run, calls: Vec::new(), bytes: 0 };
+                entry.insert_entry(fresh).into_mut()
+            }
+        };
+        changes.add(append, bytes);
+        *ripe_bytes += changes.ripe_bytes();
 
         let crowded = runs.changes.len() > MAX_RUNS;
         if runs.ripe_bytes < BATCH_BYTES && !crowded {
@@ -157,6 +176,7 @@ pub(super) fn commit(connection: &Connection, updates: &[Update]) -> Result<()> 
 
 /// Writes the updates that start no later than their runs' marks, and moves the marks past them.
 fn apply(connection: &Connection, updates: &[Update]) -> Result<()> {
+    tail::index(connection)?;
     for Update { positions, rows } in updates {
         let run = rows.run.common.id;
         let sql = "DELETE FROM behind WHERE run = ?1 AND position >= ?2 AND position < ?3";
@@ -164,9 +184,9 @@ fn apply(connection: &Connection, updates: &[Update]) -> Result<()> {
             continue;
         }
         write::put_rows(connection, rows)?;
-        if read::length(connection, run)? > positions.end {
-            write::mark_behind(connection, run, positions.end)?;
-        }
+        let sql =
+            "INSERT INTO behind SELECT run, position FROM places WHERE run = ?1 AND position = ?2";
+        write::execute(connection, sql, (run, positions.end))?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@
 //! after it, so syncing the log's file makes every commit so far durable, whichever process made it.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -23,9 +23,11 @@ use super::format;
 const QUICK_SYNC: Duration = Duration::from_millis(1);
 /// A checkpoint slows the few calls that meet it. At this size they are under one in a hundred.
 const CHECKPOINT_BYTES: usize = 16 << 20;
-/// About what a commit writes besides its values: a page of each table and index that it touches,
-/// and its share of a batch for the lists.
-const COMMIT_BYTES: usize = 4 * 4096;
+/// About what a commit writes besides its values: its own page, and its share of a batch for the
+/// lists.
+const COMMIT_BYTES: usize = 2 * 4096;
+/// Room is made each time that this much has been written.
+const ROOM_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
 pub(super) struct Log {
@@ -44,6 +46,7 @@ struct Queue {
     syncing: bool,
     /// Whether the last sync took less than [`QUICK_SYNC`].
     is_quick: bool,
+    is_alone: bool,
     /// The system forgets the pages that it failed to write, so a later success proves nothing.
     failure: Option<LedgerError>,
 }
@@ -55,14 +58,19 @@ impl Log {
         Ok(Self { ledger: ledger.to_owned(), file, queue, written, checkpointing })
     }
 
+    /// Says whether nobody could share the next sync, which then waits for nobody.
+    pub(super) fn expect_alone(&self, is_alone: bool) {
+        self.queue.lock().is_alone = is_alone;
+    }
+
     pub(super) async fn sync(self: &Arc<Self>) -> Result<(), LedgerError> {
         let (sender, synced) = oneshot::channel();
-        let is_quick = {
+        let (is_quick, is_alone) = {
             let mut queue = self.queue.lock();
             queue.waiting.push(sender);
-            queue.is_quick
+            (queue.is_quick, std::mem::take(&mut queue.is_alone))
         };
-        if is_quick {
+        if is_quick && !is_alone {
             // Others may be about to ask too.
             tokio::task::yield_now().await;
         }
@@ -107,9 +115,12 @@ impl Log {
         goes_on
     }
 
-    /// Counts a commit, and now and then starts a checkpoint.
+    /// Counts a commit, and now and then makes room or starts a checkpoint.
     pub(super) fn wrote(self: &Arc<Self>, bytes: usize, database: &Arc<Database>) {
         let written = self.written.fetch_add(COMMIT_BYTES + bytes, Ordering::Relaxed);
+        if (written + COMMIT_BYTES + bytes) / ROOM_BYTES > written / ROOM_BYTES {
+            _ = self.make_room(written, database);
+        }
         if written < CHECKPOINT_BYTES || self.checkpointing.swap(true, Ordering::Acquire) {
             return;
         }
@@ -121,6 +132,21 @@ impl Log {
             log.written.store(0, Ordering::Relaxed);
             log.checkpointing.store(false, Ordering::Release);
         });
+    }
+
+    /// Fills the file with zeros ahead of the commits, since syncing one that grows costs twice as
+    /// much. SQLite reads a log only as far as it is valid, and changes it only under the write lock.
+    fn make_room(&self, written: usize, database: &Database) -> Result<()> {
+        const PAGE: [u8; 4096] = [0; _];
+        let wanted = (written + written / 2).min(CHECKPOINT_BYTES) + 2 * ROOM_BYTES;
+        let Some(main) = database.main.try_lock() else { return Ok(()) };
+        super::write::tentatively(&main, || {
+            let mut file = &self.file;
+            let length = file.seek(SeekFrom::End(0))?;
+            let mut pages =
+                (length..wanted as u64).step_by(PAGE.len()).take(2 * ROOM_BYTES / PAGE.len());
+            Ok(pages.try_for_each(|_| file.write_all(&PAGE))?)
+        })
     }
 }
 

@@ -9,6 +9,7 @@ mod lists;
 mod log;
 mod poll;
 mod read;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -107,12 +108,14 @@ impl Store for Sqlite {
     fn append<'a>(&'a self, append: Append<'a>) -> Stored<'a, bool> {
         Box::pin(async move {
             let request = Request::new(&append)?;
-            let appended =
-                self.appends.make(&request, self.leases.held() > 1, &self.database).await?;
+            let company = self.leases.held() > 1;
+            let appended = self.appends.make(&request, company, &self.database).await?;
             if appended {
                 self.poller.watchers.wake(append.run);
                 let bytes = request.bodies.iter().map(String::len).sum();
                 self.log.wrote(bytes, &self.database);
+                let is_driver = append.fence.is_some();
+                self.log.expect_alone(is_driver && !company && !append.after.has_parallel_calls());
                 if let Err(error) = self.list_in_time(&append, bytes).await {
                     tracing::debug!(%error, "the ledger's lists are left for a reader to write");
                 }

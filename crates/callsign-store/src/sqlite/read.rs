@@ -38,18 +38,31 @@ pub(super) fn value<T: FromSql>(
 
 /// How many events a run has.
 pub(super) fn length(connection: &Connection, run: Id) -> Result<i64> {
-    let sql = "SELECT position + 1 FROM events WHERE run = ?1 ORDER BY position DESC LIMIT 1";
+    const SQL: &str = "SELECT coalesce(
+        (SELECT position + 1 FROM tail WHERE run = ?1 ORDER BY seq DESC LIMIT 1),
+        (SELECT max(position) + 1 FROM places WHERE run = ?1), 0)";
+    Ok(value(connection, SQL, [run])?.unwrap_or(0))
+}
+
+/// How many events a run has before the tail.
+pub(super) fn indexed_length(connection: &Connection, run: Id) -> Result<i64> {
+    let sql = "SELECT position + 1 FROM places WHERE run = ?1 ORDER BY position DESC LIMIT 1";
     Ok(value(connection, sql, [run])?.unwrap_or(0))
 }
 
 /// The runs whose events are not all listed, with the positions of those that are not.
 pub(super) fn behind(connection: &Connection) -> Result<Vec<(Id, Range<i64>)>> {
-    let marks: Vec<(Id, i64)> = all(connection, "SELECT run, position FROM behind", [])?;
-    marks.into_iter().map(|(run, from)| Ok((run, from..length(connection, run)?))).collect()
+    const SQL: &str = "
+        SELECT run, min(position), max(length) FROM (
+            SELECT run, position, (SELECT max(position) + 1 FROM places WHERE run = behind.run) AS length
+            FROM behind UNION ALL SELECT run, position, position + 1 FROM tail
+        ) GROUP BY run";
+    Ok(all(connection, SQL, [])?.into_iter().map(|(run, from, to)| (run, from..to)).collect())
 }
 
 pub(super) fn any_behind(connection: &Connection) -> Result<bool> {
-    Ok(value::<i64>(connection, "SELECT 1 FROM behind LIMIT 1", [])?.is_some())
+    let sql = "SELECT 1 FROM behind UNION ALL SELECT 1 FROM tail LIMIT 1";
+    Ok(value::<i64>(connection, sql, [])?.is_some())
 }
 
 pub(super) fn last_seq(connection: &Connection) -> Result<i64> {
@@ -57,9 +70,14 @@ pub(super) fn last_seq(connection: &Connection) -> Result<i64> {
 }
 
 pub(super) fn events(connection: &Connection, run: Id, from: i64) -> Result<Vec<(i64, String)>> {
-    let sql =
-        "SELECT position, body FROM events WHERE run = ?1 AND position >= ?2 ORDER BY position";
-    all(connection, sql, (run, from))
+    // An event that the index names and that is gone is given as an unreadable one.
+    const SQL: &str = "
+        SELECT places.position, coalesce(body, '') FROM places
+        LEFT JOIN events USING (seq, run, position) WHERE places.run = ?1 AND places.position >= ?2
+        UNION ALL SELECT position, body FROM tail WHERE run = ?1 AND position >= ?2";
+    let mut events = all(connection, SQL, (run, from))?;
+    events.sort_by_key(|&(position, _)| position);
+    Ok(events)
 }
 
 pub(super) fn run_by_key(connection: &Connection, key: &[u8]) -> Result<Option<Id>> {

@@ -7,6 +7,7 @@ use rusqlite::{Connection, Params, params};
 use super::appends::Request;
 use super::error::Result;
 use super::read;
+use super::tail::{self, Tail};
 use crate::rows::{self, Id, Projection, RunRow};
 
 pub(super) fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<usize> {
@@ -45,32 +46,16 @@ pub(super) fn tentatively<T>(
     work()
 }
 
-/// Adds events, within a transaction. Without their rows, it marks their run as behind.
-pub(super) fn append(connection: &Connection, request: &Request) -> Result<bool> {
+/// Adds events, and any rows that come with them, within a transaction.
+pub(super) fn append(connection: &Connection, tail: &mut Tail, request: &Request) -> Result<bool> {
     let &Request { run, position, ref bodies, ref rows, .. } = request;
     let key = rows.as_ref().and_then(|rows| rows.run.key.as_ref());
     let rival = key.map_or(Ok(None), |key| read::run_by_key(connection, key))?;
-    if rival.is_some() || (position > 0 && read::length(connection, run)? != position) {
+    if rival.is_some() || !tail.append(connection, run, position, bodies)? {
         return Ok(false);
     }
-    for (body, position) in bodies.iter().zip(position..) {
-        let sql =
-            "INSERT INTO events (run, position, body) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
-        // Only a run's first event can find its place taken.
-        if execute(connection, sql, (run, position, body))? == 0 {
-            return Ok(false);
-        }
-    }
-    match rows {
-        Some(rows) => put_rows(connection, rows)?,
-        None => mark_behind(connection, run, position)?,
-    }
+    rows.iter().try_for_each(|rows| put_rows(connection, rows))?;
     Ok(true)
-}
-
-/// Notes that the lists lack a run's events from a position on, unless they lack earlier ones.
-pub(super) fn mark_behind(connection: &Connection, run: Id, position: i64) -> Result<()> {
-    execute(connection, "INSERT OR IGNORE INTO behind VALUES (?1, ?2)", (run, position)).map(drop)
 }
 
 pub(super) fn put_rows(connection: &Connection, rows: &Projection) -> Result<()> {
@@ -165,12 +150,13 @@ pub(super) fn put(
 /// it was chosen.
 pub(super) fn delete(connection: &Connection, runs: &[Id]) -> Result<u64> {
     transaction(connection, || {
-        // SQLite numbers a row after the highest that is left, and a cursor must never repeat.
-        execute(connection, "INSERT INTO events (position, body) VALUES (0, '')", [])?;
-        execute(
-            connection,
-            "DELETE FROM events WHERE run IS NULL AND seq < last_insert_rowid()",
-            [],
+        tail::index(connection)?;
+        // SQLite numbers a row after the highest that is left, and a cursor must never repeat. The
+        // new number also tells other writers that what they know of the tail is out of date.
+        connection.execute_batch(
+            "INSERT INTO events (position, body) VALUES (0, '');
+             DELETE FROM events WHERE seq = (SELECT pruned FROM marks) AND run IS NULL;
+             UPDATE marks SET pruned = last_insert_rowid();",
         )?;
         let mut deleted = 0;
         for run in runs {
@@ -179,7 +165,13 @@ pub(super) fn delete(connection: &Connection, runs: &[Id]) -> Result<u64> {
                 continue;
             }
             deleted += 1;
-            execute(connection, "DELETE FROM events WHERE run = ?1", [run])?;
+            for sql in [
+                "DELETE FROM events WHERE seq IN (SELECT seq FROM places WHERE run = ?1)",
+                "DELETE FROM places WHERE run = ?1",
+                "DELETE FROM behind WHERE run = ?1",
+            ] {
+                execute(connection, sql, [run])?;
+            }
             let id = RunId::from_bytes(*run).to_string();
             let sql = "DELETE FROM entries WHERE name = ?1 AND key >= ?2 AND key < ?3";
             execute(connection, sql, [RUN_NOTES.as_bytes(), id.as_bytes(), &rows::past(&id)])?;
@@ -206,10 +198,12 @@ pub(super) fn delete(connection: &Connection, runs: &[Id]) -> Result<u64> {
 pub(super) fn rebuild(connection: &Connection) -> Result<u64> {
     transaction(connection, || {
         connection.execute_batch(
-            "DELETE FROM runs; DELETE FROM calls; DELETE FROM terms; DELETE FROM behind;",
+            "DELETE FROM runs; DELETE FROM calls; DELETE FROM terms; DELETE FROM places;
+             DELETE FROM marks; INSERT INTO marks SELECT 0, max(seq) FROM events WHERE run IS NULL;",
         )?;
-        let runs: Vec<Id> =
-            read::column(connection, "SELECT DISTINCT run FROM events WHERE run NOT NULL", [])?;
+        tail::index(connection)?;
+        connection.execute_batch("DELETE FROM behind")?;
+        let runs: Vec<Id> = read::column(connection, "SELECT DISTINCT run FROM places", [])?;
         for &run in &runs {
             let events = read::events(connection, run, 0)?;
             put_rows(connection, &Projection::replay(RunId::from_bytes(run), events, 0)?)?;

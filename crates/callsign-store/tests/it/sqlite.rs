@@ -2,18 +2,27 @@
 
 use std::fs;
 
-use callsign::ledger::{CallQuery, LedgerError, LedgerErrorKind};
-use callsign::{Answer, CallState, RunError, RunState};
+use callsign::internal::{Append, Machine};
+use callsign::ledger::{CallQuery, LedgerError, LedgerErrorKind, RunQuery};
+use callsign::model::ToolCall;
+use callsign::{Answer, Call, CallState, RunError, RunId, RunState, Runtime, Timestamp, tool_fn};
 use futures_util::future::join_all;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use rusqlite::Connection;
 
 use crate::support::app::{App, step};
-use crate::support::{Place, child, events_of, listing, populate};
+use crate::support::{Place, append, child, events_of, listing, populate};
 
 fn sql(place: &Place, statements: &str) -> Connection {
     let connection = Connection::open(place.path()).unwrap();
     connection.execute_batch(statements).unwrap();
     connection
+}
+
+fn count(place: &Place, rows: &str) -> i64 {
+    let query = format!("SELECT count(*) FROM {rows}");
+    sql(place, "").query_row(&query, [], |row| row.get(0)).unwrap()
 }
 
 /// The error with which a file is refused. It names the file, which is left as it was.
@@ -80,7 +89,7 @@ async fn a_damaged_ledger_says_so_and_runs_nothing() {
     for damage in [
         "UPDATE events SET body = '{' WHERE position = 1",
         "DELETE FROM events WHERE position = 2",
-        "DROP TABLE behind",
+        "DROP TABLE places",
         "PRAGMA writable_schema = ON; UPDATE sqlite_schema SET rootpage = 3 WHERE name = 'events'",
     ] {
         let place = Place::sqlite();
@@ -183,10 +192,7 @@ async fn lists_hold_what_a_killed_process_had_yet_to_write_to_them() {
     let place = Place::sqlite();
     let test = "sqlite::lists_hold_what_a_killed_process_had_yet_to_write_to_them";
     child(test, &place.url()).await.0.kill().await.unwrap();
-    let behind = || {
-        let count = "SELECT count(*) FROM behind";
-        sql(&place, "").query_row(count, [], |row| row.get::<_, i64>(0)).unwrap()
-    };
+    let behind = || count(&place, "(SELECT run FROM behind UNION SELECT run FROM tail)");
     assert_eq!(behind(), 2);
 
     let calls = place.open().await.calls(CallQuery::new()).await.unwrap();
@@ -218,4 +224,90 @@ async fn lists_that_two_writers_leave_behind_by_turns_are_those_of_the_events() 
     assert_eq!(listing(&ledger).await, listed);
     callsign_store::rebuild(&place.url()).await.unwrap();
     assert_eq!(listing(&ledger).await, listed);
+}
+
+#[tokio::test]
+async fn writers_agree_on_each_position_whatever_is_indexed_or_pruned_meanwhile() {
+    let (place, (_, events)) = (Place::sqlite(), events_of("write").await);
+    let ledgers = join_all((0..3).map(|_| place.open())).await;
+    let (mut lengths, mut random) = (vec![0; 300], StdRng::seed_from_u64(7));
+    let id = |run: usize| RunId::from_bytes((run as u128).to_be_bytes());
+    let mut ledger = &ledgers[0];
+    for _ in 0..4000 {
+        let (run, choice) = (random.random_range(0..lengths.len()), random.random_range(0..1000));
+        match choice {
+            0 => _ = ledger.runs(RunQuery::new()).await.unwrap(),
+            1..3 => {
+                let ended = lengths.iter_mut().filter(|length| **length == events.len());
+                let ended = ended.map(|length| *length = 0).count() as u64;
+                assert_eq!(ledger.prune(Timestamp::now()).await.unwrap(), ended);
+            }
+            3..100 => ledger = &ledgers[choice % 3],
+            100..200 => {
+                assert_eq!(ledger.store().load(id(run), 0).await.unwrap().len(), lengths[run]);
+            }
+            _ => {
+                let guess = random.random_range(0..events.len());
+                let from = if choice < 700 { lengths[run].min(events.len() - 1) } else { guess };
+                let won = append(&**ledger.store(), (id(run), &events[..=from]), from, None).await;
+                assert_eq!(won.unwrap(), from == lengths[run], "{from} after {}", lengths[run]);
+                lengths[run] += usize::from(from == lengths[run]);
+            }
+        }
+    }
+    assert_eq!(count(&place, "events WHERE run NOT NULL"), lengths.iter().sum::<usize>() as i64);
+    assert_eq!(count(&place, "events WHERE run IS NULL"), 1);
+}
+
+#[tokio::test]
+async fn a_writer_does_not_add_to_a_run_that_another_has_pruned() {
+    let (place, (run, mut events)) = (Place::sqlite(), events_of("write").await);
+    let (writer, pruner) = (place.open().await, place.open().await);
+    assert!(append(&**writer.store(), (run, &events), 0, None).await.unwrap());
+    assert_eq!(pruner.prune(Timestamp::now()).await.unwrap(), 1);
+    let (position, after) = (events.len() as u64, &Machine::replay(run, &events).unwrap());
+    let entries = &events.split_off(events.len() - 1);
+    let late = Append { run, position, entries, after, fence: None };
+    assert!(!writer.store().append(late).await.unwrap());
+}
+
+#[tokio::test]
+async fn the_tail_stays_short_though_no_list_is_written() {
+    let (place, (_, events)) = (Place::sqlite(), events_of("write").await);
+    let ledger = place.open().await;
+    for run in (0..1200u128).map(|run| RunId::from_bytes(run.to_be_bytes())) {
+        assert!(append(&**ledger.store(), (run, &events[..1]), 0, None).await.unwrap());
+    }
+    assert_eq!(count(&place, "runs"), 0);
+    assert!((1..=513).contains(&count(&place, "tail")));
+    assert_eq!(ledger.runs(RunQuery::new().limit(2000)).await.unwrap().len(), 1200);
+}
+
+#[tokio::test]
+async fn a_submitted_call_writes_two_pages() {
+    let place = Place::sqlite();
+    let write = tool_fn("write", "Writes.", |_: Call, _: serde_json::Value| async { "done" });
+    let runtime = Runtime::builder("app").ledger(place.open().await).tool(write).build().unwrap();
+    let pages = || -> i64 {
+        sql(&place, "").query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get(1)).unwrap()
+    };
+    // The log starts afresh after a checkpoint.
+    pages();
+    let run = runtime.submit([ToolCall::new("write", "{}")]).await.unwrap();
+    assert_eq!((run.calls()[0].state(), pages()), (CallState::Completed, 2));
+}
+
+#[tokio::test]
+async fn a_log_that_ends_in_unused_room_is_recovered_whole() {
+    let (place, left) = (Place::sqlite(), Place::sqlite());
+    let app = App::new(&place.open().await);
+    for _ in 0..30 {
+        app.call("write").await;
+    }
+    let log = fs::read(place.path().with_extension("db-wal")).unwrap();
+    assert!(log.ends_with(&[0; 64 << 10]));
+    fs::copy(place.path(), left.path()).unwrap();
+    fs::write(left.path().with_extension("db-wal"), log).unwrap();
+    let completed = CallQuery::new().state(CallState::Completed);
+    assert_eq!(left.open().await.calls(completed).await.unwrap().len(), 30);
 }

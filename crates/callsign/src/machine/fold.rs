@@ -90,7 +90,7 @@ impl Machine {
             threads: vec![root],
             calls: Vec::new(),
             slots: Vec::new(),
-            places: BTreeMap::new(),
+            places: Default::default(),
             model_steps: Vec::new(),
             instructions: start.instructions.clone(),
             cancel_requested: false,

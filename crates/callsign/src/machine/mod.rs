@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 pub use self::answer::AnswerError;
 pub(crate) use self::answer::MAX_OUTPUT_BYTES;
 pub use self::event::{
@@ -22,6 +24,7 @@ pub use self::event::{
 pub(crate) use self::next::Command;
 pub use self::next::Step;
 pub(crate) use self::turn::transcript;
+
 use crate::context::Recorded;
 use crate::model::{Message, ToolCall};
 use crate::telemetry::TraceParent;
@@ -36,7 +39,7 @@ pub struct Machine {
     pub(crate) calls: Vec<CallRecord>,
     /// What else is known of each call, at the same place.
     pub(crate) slots: Vec<Slot>,
-    places: BTreeMap<CallId, usize>,
+    places: HashMap<CallId, usize>,
     pub(crate) model_steps: Vec<ModelStep>,
     pub(crate) instructions: Option<String>,
     pub(crate) cancel_requested: bool,
@@ -117,6 +120,11 @@ impl Machine {
         self.place(id).map(|place| &self.calls[place])
     }
 
+    /// Whether a turn of several calls is under way.
+    pub fn has_parallel_calls(&self) -> bool {
+        self.threads.iter().any(|thread| thread.unfinished > 0 && thread.turn.len() > 1)
+    }
+
     pub(crate) fn place(&self, id: CallId) -> Option<usize> {
         self.places.get(&id).copied()
     }
@@ -124,7 +132,9 @@ impl Machine {
     /// Puts the predecessors' conversation before the run's own, also where sub-agents share it.
     pub(crate) fn inherit(&mut self, inherited: &Inherited) {
         let root = &mut self.threads[0];
-        Arc::make_mut(&mut root.messages).splice(..0, inherited.messages.iter().cloned());
+        if !inherited.messages.is_empty() {
+            Arc::make_mut(&mut root.messages).splice(..0, inherited.messages.iter().cloned());
+        }
         root.own_from += inherited.messages.len();
         root.has_previews |= inherited.has_previews;
     }

@@ -30,6 +30,7 @@ impl Machine {
 
         self.calls.reserve(calls.len());
         self.slots.reserve(calls.len());
+        self.places.reserve(calls.len());
         for (original, new) in message::calls_of(parts).zip(calls) {
             let made = original.original();
             self.places.insert(new.id, self.calls.len());
