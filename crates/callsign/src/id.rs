@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::Timestamp;
-use crate::text::serde_as_text;
+use crate::text::{put_digits, serde_as_text, write_ascii};
 
 /// Crockford's base 32, whose text order is its numeric order.
 const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
@@ -20,15 +20,6 @@ fn mint(now: Timestamp) -> u128 {
     let (Ok(last) | Err(last)) =
         LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));
     u128::from(next(last)) << RANDOM_BITS | rand::random::<u128>() >> (128 - RANDOM_BITS)
-}
-
-/// The prefix, and then the last `digits` digits.
-fn encode(prefix: &str, bits: u128, digits: usize) -> String {
-    let mut text = String::with_capacity(prefix.len() + digits);
-    text += prefix;
-    let digit = |place| char::from(ALPHABET[(bits >> (5 * place)) as usize & 31]);
-    text.extend((0..digits).rev().map(digit));
-    text
 }
 
 fn decode(text: &str) -> Option<u128> {
@@ -60,7 +51,9 @@ macro_rules! id {
 
             /// The last eight characters, which are random: enough to tell ids apart on a screen.
             pub fn short(&self) -> String {
-                encode("", self.0, SHORT_DIGITS)
+                let mut digits = [0; SHORT_DIGITS];
+                put_digits(&mut digits, ALPHABET, self.0);
+                String::from_utf8_lossy(&digits).into_owned()
             }
 
             #[doc(hidden)]
@@ -76,7 +69,11 @@ macro_rules! id {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&encode($prefix, self.0, DIGITS))
+                let mut text = [0; $prefix.len() + DIGITS];
+                let (prefix, digits) = text.split_at_mut($prefix.len());
+                prefix.copy_from_slice($prefix.as_bytes());
+                put_digits(digits, ALPHABET, self.0);
+                write_ascii(f, &text)
             }
         }
 

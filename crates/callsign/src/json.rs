@@ -43,8 +43,7 @@ impl Json {
 
     /// A string without its quotes, and any other value as JSON text.
     pub fn to_text(&self) -> Cow<'_, str> {
-        let text = self.0.starts_with('"').then(|| self.read::<String>().ok()).flatten();
-        text.map_or(Cow::Borrowed(&*self.0), Cow::Owned)
+        json_string(self).unwrap_or(Cow::Borrowed(&self.0))
     }
 
     pub(crate) fn empty_object() -> &'static Self {
@@ -123,6 +122,16 @@ fn push_quoted(json: &mut String, text: &str) {
         *json += &Value::from(text).to_string();
     } else {
         json.extend(["\"", text, "\""]);
+    }
+}
+
+/// The text of a value that is a string.
+pub fn json_string(json: &Json) -> Option<Cow<'_, str>> {
+    let inner = json.0.strip_prefix('"')?.strip_suffix('"')?;
+    if inner.bytes().any(|byte| byte == b'\\') {
+        json.read().ok().map(Cow::Owned)
+    } else {
+        Some(Cow::Borrowed(inner))
     }
 }
 

@@ -73,6 +73,24 @@ impl ParseNameError {
     }
 }
 
+/// Fills `digits` with the lowest digits of a number, in the base of `alphabet`.
+pub(crate) fn put_digits<const BASE: usize>(
+    digits: &mut [u8],
+    alphabet: &[u8; BASE],
+    mut number: u128,
+) {
+    const { assert!(BASE.is_power_of_two()) };
+    for digit in digits.iter_mut().rev() {
+        *digit = alphabet[number as usize % BASE];
+        number /= BASE as u128;
+    }
+}
+
+/// Writes ASCII text in one piece, which is much faster than formatting its parts.
+pub(crate) fn write_ascii(f: &mut std::fmt::Formatter<'_>, text: &[u8]) -> std::fmt::Result {
+    f.write_str(std::str::from_utf8(text).map_err(|_| std::fmt::Error)?)
+}
+
 /// The longest start of `text` that has at most `bytes` bytes and splits no character.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

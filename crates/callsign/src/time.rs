@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use jiff::fmt::temporal::DateTimePrinter;
+
 use crate::text::serde_as_text;
 
 /// The start of the year 9999, within what RFC 3339 can write.
@@ -77,7 +79,8 @@ impl From<Timestamp> for SystemTime {
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = jiff::Timestamp::from_microsecond(self.0 as i64).map_err(|_| fmt::Error)?;
-        write!(f, "{time:.6}")
+        const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
+        f.write_str(&PRINTER.timestamp_to_string(&time))
     }
 }
 

@@ -183,7 +183,7 @@ impl Connection {
         }
         let params = params.with_some("_meta", Some(fields).filter(|fields| !fields.is_empty()));
         let message = Message::Request { id: id.into(), method: request.method.clone(), params };
-        Outgoing { id: Some(id), text: message.to_string(), headers: extra }
+        Outgoing { id: Some(id), text: message.to_text(), headers: extra }
     }
 
     /// Sends a notification, if the server's era has them.

@@ -28,6 +28,13 @@ impl Key {
         names: [&str; N],
         arguments: &Json,
     ) -> Self {
+        /// No text holds the byte that begins one here, or those that end it.
+        fn feed_text(digest: &mut Sha256, text: Option<&str>) {
+            digest.update([0xfd]);
+            digest.update(text.unwrap_or_default());
+            digest.update([0xfe + u8::from(text.is_some())]);
+        }
+
         fn feed(digest: &mut Sha256, value: &Json, depth: usize) {
             let is_object = depth < SORTED_DEPTH && value.as_str().starts_with('{');
             let Some(object) = is_object.then(|| value.read::<Object>().ok()).flatten() else {
@@ -37,14 +44,16 @@ impl Key {
             entries.sort_unstable_by_key(|&(key, _)| key);
             digest.update("{");
             for (key, value) in entries {
-                digest.update(Json::from(key).as_str());
+                feed_text(digest, Some(key));
                 feed(digest, value, depth + 1);
             }
             digest.update("}");
         }
 
-        let mut digest = Sha256::new_with_prefix(principal.key());
-        digest.update(Json::from(names.to_vec()).as_str());
+        let mut digest = Sha256::new_with_prefix(N.to_le_bytes());
+        for text in [principal.tenant(), principal.user()].into_iter().chain(names.map(Some)) {
+            feed_text(&mut digest, text);
+        }
         feed(&mut digest, arguments, 0);
         Self(digest.finalize().into())
     }

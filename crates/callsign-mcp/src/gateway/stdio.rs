@@ -64,7 +64,7 @@ impl Gateway {
                     Some(message) = queue.recv() => message,
                     () = drained.cancelled() => break,
                 };
-                if write_line(&mut output, message.to_string()).await.is_err() {
+                if write_line(&mut output, message.to_text()).await.is_err() {
                     break;
                 }
             }

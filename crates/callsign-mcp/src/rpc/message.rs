@@ -1,13 +1,14 @@
 use std::fmt;
 
 use callsign::Json;
+use callsign::internal::json_object;
 
 use super::{MAX_MESSAGE_BYTES, Object};
 
 /// How a request ended.
 pub(crate) type Outcome = Result<Object, RpcError>;
 
-/// One JSON-RPC message. Its `Display` is its wire form, on one line.
+/// One JSON-RPC message.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Message {
     Request { id: Json, method: String, params: Object },
@@ -170,25 +171,25 @@ impl Message {
             Some(_) => Err("`id` must be a string or a number"),
         }
     }
-}
 
-impl fmt::Display for Message {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"{"jsonrpc":"2.0""#)?;
-        if let Self::Request { id, .. } | Self::Response { id, .. } = self {
-            write!(f, r#","id":{id}"#)?;
-        }
-        match self {
-            Self::Request { method, params, .. } | Self::Notification { method, params } => {
-                write!(f, r#","method":{}"#, Json::from(method.as_str()))?;
-                if !params.is_empty() {
-                    write!(f, r#","params":{params}"#)?;
-                }
+    /// Its wire form, on one line.
+    pub(crate) fn to_text(&self) -> String {
+        let (id, method, key, body) = match self {
+            Self::Request { id, method, params } => (Some(id), Some(method), "params", params),
+            Self::Notification { method, params } => (None, Some(method), "params", params),
+            Self::Response { id, outcome: Ok(result) } => (Some(id), None, "result", result),
+            Self::Response { id, outcome: Err(error) } => (Some(id), None, "error", &error.0),
+        };
+        let method = method.map(|method| Json::from(method.as_str()));
+        let body = (method.is_none() || !body.is_empty()).then(|| json_object(body.iter()));
+        let mut text = String::with_capacity(128 + body.as_ref().map_or(0, |it| it.as_str().len()));
+        text += r#"{"jsonrpc":"2.0""#;
+        for (key, value) in [("id", id), ("method", method.as_ref()), (key, body.as_ref())] {
+            if let Some(value) = value {
+                text.extend([",\"", key, "\":", value.as_str()]);
             }
-            Self::Response { outcome: Ok(result), .. } => write!(f, r#","result":{result}"#)?,
-            Self::Response { outcome: Err(error), .. } => write!(f, r#","error":{}"#, error.0)?,
         }
-        f.write_str("}")
+        text + "}"
     }
 }
 
@@ -204,7 +205,7 @@ mod tests {
             r#"{"jsonrpc":"2.0","id":"1","result":{}}"#,
             r#"{"jsonrpc":"2.0","id":null,"error":{"code":7,"message":"m","extra":[]}}"#,
         ] {
-            assert_eq!(Message::parse(text.as_bytes()).unwrap().to_string(), text);
+            assert_eq!(Message::parse(text.as_bytes()).unwrap().to_text(), text);
         }
     }
 

@@ -1,8 +1,9 @@
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
 use callsign::Json;
-use callsign::internal::json_object;
+use callsign::internal::{json_object, json_string};
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -33,7 +34,7 @@ impl Object {
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<String> {
-        self.read(key)
+        json_string(self.get(key)?).map(Cow::into_owned)
     }
 
     pub(crate) fn is_true(&self, key: &str) -> bool {

@@ -86,8 +86,8 @@ impl Recorded {
 
     /// Lays `newer` over this, but for the principal.
     pub(crate) fn overlay(&mut self, newer: &Self) {
-        self.values.extend(newer.values.clone());
-        self.untrusted.extend(newer.untrusted.clone());
+        self.values.overlay(&newer.values);
+        self.untrusted.overlay(&newer.untrusted);
         self.request = newer.request.clone().or(self.request.take());
         self.user = newer.user.clone().or(self.user.take());
     }
@@ -271,7 +271,9 @@ impl Context {
     ) -> Self {
         self.edit(|shared| {
             let base = &*base.shared;
-            shared.dependencies.splice(..0, base.dependencies.iter().cloned());
+            if !base.dependencies.is_empty() {
+                shared.dependencies.splice(..0, base.dependencies.iter().cloned());
+            }
             for (audience, secret) in &base.secrets {
                 shared.secrets.entry(audience.clone()).or_insert_with(|| secret.clone());
             }

@@ -29,6 +29,8 @@ struct Data {
     /// Each event as its run and position. Cursors count events, pruned ones included.
     feed: Vec<(RunId, u64)>,
     tables: BTreeMap<(String, String), Vec<u8>>,
+    /// Whether anyone has waited for an append since the last one.
+    is_watched: bool,
 }
 
 impl Data {
@@ -69,8 +71,12 @@ impl InMemory {
     async fn until(&self, holds: impl Fn(&Data) -> bool) -> Result<(), LedgerError> {
         loop {
             let appended = self.appended.notified();
-            if holds(&self.data.lock()) {
-                return Ok(());
+            {
+                let mut data = self.data.lock();
+                if holds(&data) {
+                    return Ok(());
+                }
+                data.is_watched = true;
             }
             appended.await;
         }
@@ -93,8 +99,10 @@ impl Store for InMemory {
             }
         }
         data.runs.entry(run).or_insert_with(|| Vec::with_capacity(8)).extend_from_slice(entries);
-        drop(data);
-        self.appended.notify_waiters();
+        if std::mem::take(&mut data.is_watched) {
+            drop(data);
+            self.appended.notify_waiters();
+        }
         done(true)
     }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceState};
 
-use crate::text::serde_as_text;
+use crate::text::{put_digits, serde_as_text, write_ascii};
+
+const HEX: &[u8; 16] = b"0123456789abcdef";
 
 /// The text is not a W3C trace id or `traceparent`.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -26,7 +28,9 @@ pub struct TraceId(u128);
 
 impl fmt::Display for TraceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.0)
+        let mut text = [0; 32];
+        put_digits(&mut text, HEX, self.0);
+        write_ascii(f, &text)
     }
 }
 
@@ -115,7 +119,11 @@ impl TraceParent {
 
 impl fmt::Display for TraceParent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "00-{}-{:016x}-{:02x}", self.trace, self.span, self.flags)
+        let mut text = *b"00-tttttttttttttttttttttttttttttttt-ssssssssssssssss-ff";
+        put_digits(&mut text[3..35], HEX, self.trace.0);
+        put_digits(&mut text[36..52], HEX, self.span.into());
+        put_digits(&mut text[53..], HEX, self.flags.into());
+        write_ascii(f, &text)
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) struct Outgoing {
 
 impl From<Message> for Outgoing {
     fn from(message: Message) -> Self {
-        Self { id: None, text: message.to_string(), headers: Vec::new() }
+        Self { id: None, text: message.to_text(), headers: Vec::new() }
     }
 }
 

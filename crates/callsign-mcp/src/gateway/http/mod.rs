@@ -186,12 +186,12 @@ impl Endpoint {
 }
 
 fn plain(status: StatusCode, message: &Message) -> Response {
-    (status, [(CONTENT_TYPE, "application/json")], message.to_string()).into_response()
+    (status, [(CONTENT_TYPE, "application/json")], message.to_text()).into_response()
 }
 
 fn events(messages: impl Stream<Item = Message> + Send + 'static) -> Response {
     let events = messages.map(|message| {
-        Ok::<_, Infallible>(Event::default().event("message").data(message.to_string()))
+        Ok::<_, Infallible>(Event::default().event("message").data(message.to_text()))
     });
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::new())).into_response()
 }
