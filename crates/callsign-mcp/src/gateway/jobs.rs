@@ -208,10 +208,12 @@ impl Shared {
                 never = minding => never,
             };
             job.state.send_modify(|state| state.outcome = Some(outcome));
+            // The answer goes out first, and then there is seldom anything to wait for.
+            tokio::task::yield_now().await;
             tokio::select! {
                 biased;
-                () = job.cancellation.cancelled() => {}
                 _ = changes.wait_for(|state| state.is_delivered) => {}
+                () = job.cancellation.cancelled() => {}
                 () = shared.closing.cancelled() => {}
                 () = tokio::time::sleep(shared.config.expiry()) => {}
             }
