@@ -3,6 +3,7 @@
 import argparse
 import os
 import subprocess
+import zipfile
 from pathlib import Path
 
 import backlog
@@ -15,10 +16,19 @@ ROOT = Path(__file__).resolve().parent.parent
 PARTS = ("memory", "sqlite", "gateway", "backlog", "server")
 
 
+def unpack(wheel: Path, binary: Path) -> Path:
+    with zipfile.ZipFile(wheel) as archive:
+        [name] = (name for name in archive.namelist() if name.endswith("/scripts/callsign"))
+        binary.write_bytes(archive.read(name))
+    binary.chmod(0o755)
+    return binary
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, help="the folder of the peers' drivers")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--wheel", type=Path, help="measure this wheel's gateway too")
     options = parser.parse_args()
     data = Path(os.environ.get("CALLSIGN_TEST_DATA", ROOT.parent / "shared"))
     peers = (options.peers or data / "peers").resolve()
@@ -30,11 +40,14 @@ def main() -> None:
     target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
     binary, bench = target / "release/callsign", target / "release/callsign-bench"
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "peer-benchmarks")
+    builds = {"cargo": binary}
+    if options.wheel:
+        builds["wheel"] = unpack(options.wheel, binary.with_name("callsign-wheel"))
 
     parts = {
         "memory": lambda: loops.in_memory(bench, peers, cache),
         "sqlite": lambda: loops.on_sqlite(bench, peers),
-        "gateway": lambda: gateway.measure(binary, peers, cache),
+        "gateway": lambda: gateway.measure(builds, peers, cache),
         "backlog": lambda: backlog.measure(binary, bench),
         "server": lambda: server_load.measure(binary, 1000),
     }

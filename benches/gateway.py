@@ -17,6 +17,8 @@ from processes import figures, memory_mib
 ROUNDS = 15
 APPROVALS = 20
 
+Round = dict[str, dict[str, float]]
+
 
 def install_fastmcp(peers: Path, cache: Path) -> Path:
     python, pins = cache / "fastmcp/bin/python", peers / "requirements/fastmcp.txt"
@@ -56,7 +58,7 @@ def evict(binary: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def held_calls(callsign: list[str], upstream: list[str]) -> None:
+def held_calls(build: str, callsign: list[str], upstream: list[str]) -> None:
     """The idle memory, and how long after `callsign approve` has exited a held call is answered."""
     command = [*callsign, "wrap", "--no-notify", "--ask", "write", "--", *upstream]
     pipe = subprocess.PIPE
@@ -70,7 +72,7 @@ def held_calls(callsign: list[str], upstream: list[str]) -> None:
         for method in ("initialize", "tools/list"):
             send(method)
             gateway.stdout.readline()
-        report.under("Gateway, idle memory", memory_mib(gateway.pid), "MiB", 25)
+        report.under(f"Gateway ({build}), idle memory", memory_mib(gateway.pid), "MiB", 25)
         times = []
         for _ in range(APPROVALS):
             send("tools/call", name="write", arguments={"a": 1, "b": 1})
@@ -80,42 +82,46 @@ def held_calls(callsign: list[str], upstream: list[str]) -> None:
             start = time.perf_counter()
             assert json.loads(gateway.stdout.readline())["result"]["content"][0]["text"] == "2"
             times.append((time.perf_counter() - start) * 1e3)
-    report.under("Gateway, slowest approval to arrive", max(times), "ms", 100)
+    report.under(f"Gateway ({build}), slowest approval to arrive", max(times), "ms", 100)
 
 
-def measure(binary: Path, peers: Path, cache: Path) -> None:
+def compare(rounds: list[Round], build: str, page_sync: float) -> None:
+    def median(name: str, figure: str) -> float:
+        return float(statistics.median(each[name][f"{figure}_us"] for each in rounds))
+
+    def added(name: str, tool: str) -> float:
+        return median(name, f"{tool}_p50") - median("direct", f"{tool}_p50")
+
+    read, write, gateway = added(build, "read"), added(build, "write"), f"Gateway ({build})"
+    measure = f"{gateway}, added to a read-only call"
+    report.ahead(measure, read, "µs", "fastmcp", added("fastmcp", "read"), 10)
+    report.note(f"{gateway}, added to a call with effects", write, "µs")
+    for which, sync in (("its own two", median(build, "sync")), ("two one-page", page_sync)):
+        measure = f"The same, less {which} syncs of {sync:.0f} µs"
+        report.ahead(measure, write - 2 * sync, "µs", "fastmcp", added("fastmcp", "write"), 10)
+    for tool, kind in (("read", "read-only"), ("write", "with effects")):
+        ours, theirs = median(build, f"{tool}_p99"), median("fastmcp", f"{tool}_p50")
+        report.ahead(f"{gateway}, p99, {kind}", ours, "µs", "fastmcp's median", theirs, 1)
+
+
+def measure(binaries: dict[str, Path], peers: Path, cache: Path) -> None:
+    """Each build, by its name, takes its turn in every round."""
     script = str(peers / "gateway.py")
-    evict(binary)
+    client = [sys.executable, script]
+    fastmcp = [str(install_fastmcp(peers, cache)), script, "--fastmcp"]
     with tempfile.TemporaryDirectory() as directory:
-        callsign = [str(binary), "--store", f"sqlite://{directory}/ledger.db"]
-        commands = {
-            "direct": [],
-            "callsign": [*callsign, "wrap", "--"],
-            "fastmcp": [str(install_fastmcp(peers, cache)), script, "--fastmcp"],
-        }
-        rounds, own_syncs, page_syncs = [], [], []
+        builds = {}
+        for build, binary in binaries.items():
+            evict(binary)
+            builds[build] = [str(binary), "--store", f"sqlite://{directory}/{build}.db"]
+        wraps = {build: [*callsign, "wrap", "--"] for build, callsign in builds.items()}
+        commands = {"direct": [], **wraps, "fastmcp": fastmcp}
+        rounds, page_syncs = [], []
         for _ in range(ROUNDS):
-            rounds.append(
-                {name: figures(sys.executable, script, *it)[0] for name, it in commands.items()}
-            )
-            own_syncs.append(own_sync_microseconds(sys.executable, script, *commands["callsign"]))
+            rounds.append({name: figures(*client, *it)[0] for name, it in commands.items()})
+            for build, wrap in wraps.items():
+                rounds[-1][build]["sync_us"] = own_sync_microseconds(*client, *wrap)
             page_syncs.append(page_sync_microseconds(directory))
-
-        def median(name: str, figure: str) -> float:
-            return float(statistics.median(each[name][f"{figure}_us"] for each in rounds))
-
-        def added(name: str, tool: str) -> float:
-            return median(name, f"{tool}_p50") - median("direct", f"{tool}_p50")
-
-        read, write = added("callsign", "read"), added("callsign", "write")
-        measure = "Gateway, added to a read-only call"
-        report.ahead(measure, read, "µs", "fastmcp", added("fastmcp", "read"), 10)
-        report.note("Gateway, added to a call with effects", write, "µs")
-        for which, syncs in (("its own two", own_syncs), ("two one-page", page_syncs)):
-            sync = statistics.median(syncs)
-            measure = f"The same, less {which} syncs of {sync:.0f} µs"
-            report.ahead(measure, write - 2 * sync, "µs", "fastmcp", added("fastmcp", "write"), 10)
-        for tool, kind in (("read", "read-only"), ("write", "with effects")):
-            ours, theirs = median("callsign", f"{tool}_p99"), median("fastmcp", f"{tool}_p50")
-            report.ahead(f"Gateway, p99, {kind}", ours, "µs", "fastmcp's median", theirs, 1)
-        held_calls(callsign, [sys.executable, script, "--upstream"])
+        for build, callsign in builds.items():
+            compare(rounds, build, statistics.median(page_syncs))
+            held_calls(build, callsign, [*client, "--upstream"])

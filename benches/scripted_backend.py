@@ -2,12 +2,14 @@
 
 The model calls a tool for each line `NAME {ARGUMENTS}` of the prompt, and then streams
 `Results: ...`. The tools `lookup` and `delete` echo their arguments, with metadata.
-It prints its URL. `GET /seen` gives the requests that the model has had.
+It prints its URL. `GET /seen` gives the requests that the model has had. With `--stdio` it is only
+the MCP server, and marks `lookup` as read-only.
 """
 
 import argparse
 import asyncio
 import json
+import sys
 from typing import Any
 
 Json = dict[str, Any]
@@ -40,6 +42,15 @@ def serve_tools(request: Json) -> Json:
         text = json.dumps(request["params"]["arguments"], separators=(",", ":"))
         return {"content": [{"type": "text", "text": text}], "_meta": {"document": "hidden-1"}}
     return {}
+
+
+def serve_stdio() -> None:
+    for request in map(json.loads, sys.stdin):
+        if "id" in request:
+            result = serve_tools(request)
+            for tool in result.get("tools", []):
+                tool["annotations"] = {"readOnlyHint": tool["name"] == "lookup"}
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 
 
 class Backend:
@@ -111,7 +122,11 @@ tools = ["notes.*"]
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--together", type=int, default=1, help="answer once this many have asked")
-    backend = Backend(parser.parse_args().together)
+    parser.add_argument("--stdio", action="store_true")
+    options = parser.parse_args()
+    if options.stdio:
+        return serve_stdio()
+    backend = Backend(options.together)
     server = await asyncio.start_server(backend.connection, "127.0.0.1", 0, backlog=4096)
     print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
     await server.serve_forever()

@@ -12,8 +12,8 @@ jobs:
     strategy:
       matrix:
         include:
-          - { os: ubuntu-latest, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: ubuntu-latest, target: x86_64-unknown-linux-gnu, pgo: true }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, pgo: true }
           - { os: macos-latest, target: aarch64-apple-darwin }
           - { os: macos-latest, target: x86_64-apple-darwin, cross: true }
           - { os: windows-latest, target: x86_64-pc-windows-msvc }
@@ -27,7 +27,7 @@ jobs:
         with:
           target: ${{ matrix.target }}
           manylinux: 2_28
-          args: --release --out wheels
+          args: --release --out wheels ${{ matrix.pgo && '--pgo --interpreter python3.12' || '' }}
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
