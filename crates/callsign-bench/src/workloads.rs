@@ -1,6 +1,7 @@
 //! CPU time and ledger bytes for each call.
 
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use callsign::telemetry::Telemetry;
 use callsign::{BoxError, Ledger};
@@ -42,7 +43,7 @@ pub(crate) async fn measure(storage: &str, only: &[&str]) -> Result<(), BoxError
             cpu.push(per_call(cpu_start.try_elapsed()?.as_secs_f64() * 1e6));
             wall.push(per_call(wall_start.elapsed().as_secs_f64() * 1e6));
             drop(runtime);
-            bytes.push(per_call(file.metadata().map_or(0, |file| file.len()) as f64));
+            bytes.push(per_call(size_once_closed(&file).await? as f64));
         }
         let line = json!({
             "peer": "callsign", "storage": storage, "workload": workload,
@@ -51,6 +52,18 @@ pub(crate) async fn measure(storage: &str, only: &[&str]) -> Result<(), BoxError
         println!("{line}");
     }
     Ok(())
+}
+
+/// A ledger's file is whole only when its log is gone, and a background task may close it last.
+async fn size_once_closed(file: &Path) -> Result<u64, BoxError> {
+    let closed = async {
+        while file.with_extension("db-wal").exists() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    let in_time = tokio::time::timeout(Duration::from_secs(10), closed).await;
+    in_time.map_err(|_| "the ledger was not closed")?;
+    Ok(file.metadata().map_or(0, |file| file.len()))
 }
 
 /// What spans and metrics add when nothing exports them: the median over pairs of short samples,
